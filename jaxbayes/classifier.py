@@ -1,0 +1,156 @@
+"""The Bayes rule: log-likelihood plus log-prior, then the action of least expected loss."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbayes.inputs import (
+    as_array,
+    as_parameter,
+    float_dtype,
+    is_traced,
+    namespace,
+    nan_unless,
+    require,
+)
+from jaxbayes.kernels.forms import pytree
+from jaxbayes.priors import as_log_prior, normalised
+from jaxbayes.scoring import KernelLikelihood, Scorer
+
+
+class Likelihood(Protocol):
+    """Any pytree that gives each class's log-likelihood."""
+
+    def log_prob(self, x: Any, /) -> jax.Array:
+        """(..., d) -> (..., K)"""
+
+
+@pytree
+class BayesClassifier:
+    """The Bayes rule for a likelihood, a prior and a loss. An immutable pytree.
+
+    Every method takes rows `x` of shape (..., d). A row that cannot be classified (not finite,
+    overflowing, or impossible under every class) gets label -1 and NaN posteriors.
+
+    Attributes:
+        likelihood: any pytree with `log_prob(x[..., d]) -> [..., K]`.
+        log_prior: (K,), normalised on use.
+        loss: (K, A), or None for 0-1 loss. Set it with `with_loss`.
+
+    >>> import jaxbayes as jb
+    >>> model = jb.from_gaussians(means=[[0.0], [2.0]], covariances=[[1.0]])
+    >>> model.predict([[0.5], [1.5], [float("nan")]]).tolist()
+    [0, 1, -1]
+    """
+
+    likelihood: Likelihood
+    log_prior: jax.Array
+    loss: jax.Array | None = None
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.log_prior)
+
+    @property
+    def num_actions(self) -> int:
+        """How many labels `predict` can give, apart from -1."""
+        return self.num_classes if self.loss is None else self.loss.shape[1]
+
+    @property
+    def priors(self) -> jax.Array:
+        """The class probabilities, (K,)."""
+        return jnp.exp(normalised(jnp.asarray(self.log_prior)))
+
+    def predict(self, x: Any) -> jax.Array:
+        """The action of least risk, as int32 (...). Ties go to the lowest index.
+
+        Under the default 0-1 loss this is the most probable class.
+        """
+        return self._scorer("label", x)
+
+    def predict_proba(self, x: Any) -> jax.Array:
+        """The posterior p(k | x), (..., K)."""
+        return self._scorer("proba", x)
+
+    def predict_log_proba(self, x: Any) -> jax.Array:
+        """log p(k | x), (..., K), accurate where the posterior itself underflows."""
+        return self._scorer("log_proba", x)
+
+    def joint_log_prob(self, x: Any) -> jax.Array:
+        """log p(x | k) + log p(k), (..., K)."""
+        return self._scorer("scores", x)
+
+    def log_density(self, x: Any) -> jax.Array:
+        """log p(x), (...). Low values mark rows that are unlike every class."""
+        return self._scorer("log_density", x)
+
+    def risk(self, x: Any) -> jax.Array:
+        """Each action's expected loss, the sum over k of p(k | x) loss[k, a], (..., A)."""
+        return self._scorer("risk", x)
+
+    def squared_mahalanobis(self, x: Any) -> jax.Array:
+        """(x - mean[k])' inverse(covariance[k]) (x - mean[k]), (..., K)."""
+        if isinstance(self.likelihood, KernelLikelihood):
+            return self._scorer("distance", x)
+        if not hasattr(self.likelihood, "squared_mahalanobis"):
+            raise TypeError(f"{type(self.likelihood).__name__} has no Mahalanobis distance")
+        return self.likelihood.squared_mahalanobis(jnp.asarray(self._scorer.as_rows(x)))
+
+    def with_priors(self, priors: Any) -> Self:
+        """The same likelihood under other priors, (K,), which are scaled to sum to one."""
+        log_prior = as_log_prior(priors, self.num_classes)
+        return replace(self, log_prior=jnp.asarray(log_prior, self._dtype))
+
+    def with_loss(self, loss: Any) -> Self:
+        """The rule that minimises `loss`, (K, A); None restores 0-1 loss.
+
+        `loss[k, a]` is the cost of action a when the truth is k. Columns past K add actions,
+        such as rejecting the row:
+
+        >>> import jaxbayes as jb
+        >>> model = jb.from_gaussians(means=[[0.0], [2.0]], covariances=[[1.0]])
+        >>> model.with_loss([[0, 1, 0.2], [1, 0, 0.2]]).predict([[-1.0], [1.1], [3.0]]).tolist()
+        [0, 2, 1]
+        """
+        if loss is None:
+            return replace(self, loss=None)
+        costs = as_parameter(loss, "loss")
+        if costs.ndim != 2 or len(costs) != self.num_classes or costs.shape[1] == 0:
+            raise ValueError(
+                f"loss has shape {costs.shape}, but {self.num_classes} classes need "
+                f"({self.num_classes}, actions)"
+            )
+        ok = require(
+            namespace(costs).abs(costs) <= float(jnp.finfo(self._dtype).max),
+            lambda k, a: f"loss must be finite, but action {a} costs {costs[k, a]} for class {k}",
+        )
+        return replace(self, loss=nan_unless(ok, jnp.asarray(costs, self._dtype)))
+
+    @property
+    def _dtype(self) -> Any:
+        return float_dtype(as_array(self.log_prior, "log_prior").dtype)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        # Checked on first use: JAX also calls the constructor, with placeholders for leaves.
+        if not callable(getattr(self.likelihood, "log_prob", None)):
+            raise TypeError(f"{type(self.likelihood).__name__} has no log_prob method")
+        log_prior = as_array(self.log_prior, "log_prior")
+        is_built_in = isinstance(self.likelihood, KernelLikelihood)
+        expected = self.likelihood.shape[0] if is_built_in else max(log_prior.size, 1)
+        if log_prior.shape != (expected,):
+            raise ValueError(
+                f"log_prior has shape {log_prior.shape}, but the likelihood needs ({expected},); "
+                "use a batch of models through jax.vmap"
+            )
+        if not is_traced(log_prior):
+            values = np.asarray(log_prior)
+            require(values < np.inf, lambda k: f"log_prior is {values[k]} for class {k}")
+        return Scorer(self.likelihood, log_prior, self.loss)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.likelihood, self.log_prior, self.loss)  # without the scorer

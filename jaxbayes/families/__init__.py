@@ -1,0 +1,1 @@
+"""The distributions: for each, its statistics, its estimate and its likelihood."""

@@ -1,0 +1,104 @@
+"""Turning what users hold into arrays, and refusing what cannot be right."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+AnyArray = jax.Array | np.ndarray
+
+
+def as_array(value: Any, name: str) -> AnyArray:
+    """`value` as real numbers. Host data stays on the host, in its own precision."""
+    if type(value) is not np.ndarray:
+        if isinstance(value, jax.Array):
+            return _require_real(value, name)
+        if hasattr(value, "toarray"):
+            raise TypeError(f"{name} is a sparse matrix; pass a dense array, as from .toarray()")
+        if np.ma.is_masked(value):
+            value = value.astype(np.float64).filled(np.nan)
+        try:
+            value = np.asarray(value)
+        except jax.errors.TracerArrayConversionError:
+            return _require_real(jnp.asarray(value), name)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if value.dtype.kind == "O":  # what a data frame of mixed column types gives
+        try:
+            return value.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold real numbers: {error}") from None
+    return _require_real(value, name)
+
+
+def _require_real(array: AnyArray, name: str) -> AnyArray:
+    if array.dtype.kind not in "fiub" and not jnp.issubdtype(array.dtype, jnp.floating):
+        raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
+    return array
+
+
+def transferable(dtype: np.dtype) -> np.dtype:
+    """The dtype in which JAX can take host values of this dtype."""
+    return np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
+
+
+def float_dtype(*dtypes: np.dtype) -> np.dtype:
+    """The dtype to compute in: float64 if JAX allows it and no input settles for less."""
+    sizes = [dtype.itemsize for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)]
+    return jax.dtypes.canonicalize_dtype(np.float32 if max(sizes, default=8) < 8 else np.float64)
+
+
+def loses_digits(array: AnyArray, dtype: np.dtype) -> bool:
+    """Whether `array` is host data that must be centred before it is narrowed to `dtype`."""
+    size_with_more_digits = 4 if array.dtype.kind in "iu" else 8
+    return (
+        isinstance(array, np.ndarray)
+        and dtype.itemsize < 8
+        and array.dtype.itemsize >= size_with_more_digits
+    )
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def namespace(*arrays: Any) -> Any:
+    """NumPy for concrete values, so that they can be checked even inside `jit`."""
+    return jnp if is_traced(arrays) else np
+
+
+@contextmanager
+def eagerly(*, x64: bool) -> Iterator[None]:
+    """Step outside any transformation, where alone it is safe to switch float64 on."""
+    with jax.core.eval_context(), jax.enable_x64(x64):
+        yield
+
+
+def require(ok: Any, describe: Callable[..., str]) -> Any:
+    """Raise `describe(*index)` for the first false element of `ok`.
+
+    Nothing can raise under tracing, so the verdict is returned, to be passed to `nan_unless`.
+    """
+    if is_traced(ok):
+        return jnp.all(ok)
+    ok = np.asarray(ok)
+    if not ok.all():
+        raise ValueError(describe(*map(int, np.unravel_index(ok.argmin(), ok.shape))))
+    return True
+
+
+def nan_unless(ok: Any, tree: Any) -> Any:
+    if ok is True:
+        return tree
+    return jax.tree.map(lambda leaf: jnp.where(ok, leaf, jnp.nan), tree)
+
+
+def as_parameter(value: Any, name: str) -> AnyArray:
+    """A small argument as floats: NumPy float64 unless it is traced."""
+    array = as_array(value, name)
+    if is_traced(array):
+        return array.astype(float_dtype(array.dtype))
+    return np.array(array, np.float64)

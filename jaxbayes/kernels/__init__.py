@@ -1,0 +1,1 @@
+"""Score forms, their reductions, and the loops that run them. Pure JAX."""

@@ -1,0 +1,68 @@
+"""Sums over the rows of each class, from which every family builds its statistics."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxbayes.kernels.forms import contract
+from jaxbayes.kernels.tuning import Tuning, floor_power_of_two
+
+# Up to this many features, adding up every row's outer product is cheaper than sorting rows.
+MAX_UNSORTED_FEATURES = 10
+_MAX_BLOCK_ROWS = 512
+
+
+def _one_hot(y: jax.Array, num_classes: int) -> jax.Array:
+    return jnp.arange(num_classes, dtype=y.dtype)[:, None] == y[None]
+
+
+def class_sums(values: jax.Array, y: jax.Array, num_classes: int, tuning: Tuning) -> jax.Array:
+    """(n, ...) -> (K, ...)"""
+    if tuning.scatter_adds:
+        return jax.ops.segment_sum(values, y, num_classes)
+    return contract("kn,n...->k...", _one_hot(y, num_classes).astype(values.dtype), values)
+
+
+def heaviest_rows(weights: jax.Array, y: jax.Array, num_classes: int, tuning: Tuning) -> jax.Array:
+    """The index of each class's first row of greatest weight; any valid index if it has none."""
+    if not tuning.scatter_adds:
+        return jnp.argmax(jnp.where(_one_hot(y, num_classes), weights[None], -1), axis=1)
+    last = len(y) - 1
+    is_heaviest = weights == jax.ops.segment_max(weights, y, num_classes)[y]
+    candidates = jnp.where(is_heaviest, jnp.arange(len(y), dtype=jnp.int32), last)
+    return jnp.minimum(jax.ops.segment_min(candidates, y, num_classes), last)
+
+
+def class_outer_products(
+    rows: jax.Array, weights: jax.Array, y: jax.Array, num_classes: int, tuning: Tuning
+) -> jax.Array:
+    """The weighted sum of each class's outer products, (K, d, d), at d^2 work a row."""
+    if rows.shape[1] <= MAX_UNSORTED_FEATURES:
+        products = (weights[:, None] * rows)[:, :, None] * rows[:, None, :]
+        return class_sums(products, y, num_classes, tuning)
+    members, is_real, classes = _blocks_of_one_class(y, num_classes, tuning)
+    blocks = rows[members]
+    weighted = jnp.where(is_real, weights[members], 0)[..., None] * blocks
+    return class_sums(contract("bni,bnj->bij", weighted, blocks), classes, num_classes, tuning)
+
+
+def _blocks_of_one_class(
+    y: jax.Array, num_classes: int, tuning: Tuning
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Row indices in equal blocks, which of them are not padding, and each block's class."""
+    n = len(y)
+    if num_classes * n < 2**31:  # one packed key sorts several times faster than argsort
+        order = jnp.sort(y * n + jnp.arange(n, dtype=jnp.int32), stable=False) % n
+    else:
+        order = jnp.argsort(y)
+    size = min(floor_power_of_two(n // (3 * num_classes)), _MAX_BLOCK_ROWS)
+    counts = jax.ops.segment_sum(jnp.ones_like(y), y, num_classes)
+    blocks_per_class = (counts + size - 1) // size
+    block_ends = jnp.cumsum(blocks_per_class, dtype=jnp.int32)
+    row_ends = jnp.cumsum(counts, dtype=jnp.int32)
+
+    blocks = jnp.arange(min(n // size + num_classes, n), dtype=jnp.int32)
+    classes = jnp.minimum(jnp.searchsorted(block_ends, blocks, side="right"), num_classes - 1)
+    rank_in_class = blocks - (block_ends - blocks_per_class)[classes]
+    starts = (row_ends - counts)[classes] + rank_in_class * size
+    positions = starts[:, None] + jnp.arange(size, dtype=jnp.int32)[None]
+    return order[jnp.minimum(positions, n - 1)], positions < row_ends[classes, None], classes

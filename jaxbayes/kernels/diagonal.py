@@ -1,0 +1,68 @@
+"""Scores that are quadratic in each feature, with no cross terms."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from jaxbayes.kernels.forms import Form, ScalarForm, centred, contract, pytree, scalars, total
+from jaxbayes.kernels.tiles import map_classes
+from jaxbayes.kernels.tuning import Tuning
+
+
+@pytree
+class Diagonal(ScalarForm):
+    """bias[k] - |scales[k] (x - centres[k]) - shifts[k]|^2 / 2
+
+    Each class is centred on its own, so this is accurate however far apart the classes are.
+    """
+
+    centres: jax.Array  # (K, d)
+    scales: jax.Array  # (K, d)
+    shifts: jax.Array  # (K, d)
+    bias: jax.Array
+
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        def score(k: jax.Array) -> jax.Array:
+            z = centred(x, self.centres[k], self.bias) * self.scales[k, None] - self.shifts[k, None]
+            return self.bias[k] - 0.5 * jnp.sum(z * z, axis=1)
+
+        return map_classes(score, len(self.bias), x.size, tuning)
+
+    @property
+    def terms(self) -> int:
+        return 2 * self.scales.shape[1]
+
+    def unrolls(self, tuning: Tuning) -> bool:
+        # The products that this competes with grow with d, not d^2, so they win much sooner.
+        return 8 * self.terms <= tuning.unrolled_terms
+
+    def class_score(self, columns: Sequence[jax.Array], k: int | jax.Array) -> jax.Array:
+        parameters = (scalars(array, k) for array in (self.centres, self.scales, self.shifts))
+        return self.bias[k] - 0.5 * total(
+            (scale * centred(x, centre, scale) - shift) ** 2
+            for x, centre, scale, shift in zip(columns, *parameters, strict=True)
+        )
+
+
+@pytree
+class ExpandedDiagonal(Form):
+    """bias[k] + linear[k] . u + quadratic[k] . u^2, where u = scale (x - centre)
+
+    Two products for all classes. They cancel, so error grows with the square of a class's
+    distance from the centre.
+    """
+
+    centre: jax.Array  # (d,)
+    scale: jax.Array  # (d,), keeps the squares in range whatever the units
+    linear: jax.Array  # (K, d)
+    quadratic: jax.Array  # (K, d)
+    bias: jax.Array
+
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        u = centred(x, self.centre, self.bias) * self.scale[None]
+        linear = contract("kd,nd->kn", self.linear, u)
+        return linear + contract("kd,nd->kn", self.quadratic, u * u) + self.bias[:, None]
+
+    def scratch_per_row(self, num_features: int) -> int:
+        return 2 * (num_features + len(self.bias))

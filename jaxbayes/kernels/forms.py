@@ -1,0 +1,114 @@
+"""What the kernels need to know about a score, whichever distribution it came from."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxbayes.kernels.tuning import Tuning
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def pytree(cls: type[T]) -> type[T]:
+    """A frozen dataclass and pytree. It hashes by identity, which `jit(model.predict)` needs."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+class Form(ABC):
+    """A score for each class, with everything that does not depend on the row worked out.
+
+    Scores are laid out (classes, rows): reductions over classes then run on whole vectors.
+    """
+
+    bias: jax.Array  # (K,), added to each class's score
+
+    @abstractmethod
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        """(rows, d) -> (K, rows)"""
+
+    def scratch_per_row(self, num_features: int) -> int:
+        return num_features + len(self.bias)
+
+
+class ScalarForm(Form):
+    """A form that can also be written as scalar arithmetic on columns.
+
+    With few features XLA fuses that into one vector loop, several times faster than a product.
+    """
+
+    @property
+    @abstractmethod
+    def terms(self) -> int:
+        """The multiply-adds in one class's score."""
+
+    @abstractmethod
+    def unrolls(self, tuning: Tuning) -> bool:
+        """Whether scalar code for one class after another beats a product for all of them."""
+
+    @abstractmethod
+    def class_score(self, columns: Sequence[jax.Array], k: int | jax.Array) -> jax.Array:
+        """d arrays (rows,) -> (rows,)"""
+
+
+@pytree
+class Choice:
+    """Forms of one score, fastest first, and the index of the first that is accurate enough.
+
+    The last is always accurate. The index is an array, so a new model compiles nothing.
+    """
+
+    forms: tuple[Form, ...]
+    index: jax.Array
+
+    @classmethod
+    def first_accurate(cls, candidates: Sequence[tuple[Form, jax.Array]], last: Form) -> "Choice":
+        verdicts = jnp.stack([*(accurate for _, accurate in candidates), jnp.array(True)])
+        return cls((*(form for form, _ in candidates), last), lax.argmax(verdicts, 0, jnp.int32))
+
+
+@pytree
+class Opaque(Form):
+    """Scores from any pytree with a `log_prob` method."""
+
+    likelihood: Any
+    bias: jax.Array
+
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        log_prob = self.likelihood.log_prob(x.astype(self.bias.dtype))
+        if log_prob.shape != (len(x), len(self.bias)):
+            raise ValueError(
+                f"log_prob gave shape {log_prob.shape} for rows of shape {x.shape}, but "
+                f"log_prior has shape {self.bias.shape}; expected {(len(x), len(self.bias))}"
+            )
+        return log_prob.T.astype(self.bias.dtype) + self.bias[:, None]
+
+    def scratch_per_row(self, num_features: int) -> int:
+        return num_features * len(self.bias)
+
+
+def contract(subscripts: str, *operands: jax.Array) -> jax.Array:
+    """`einsum` at full precision. A GPU's default, TF32, changes labels."""
+    return jnp.einsum(subscripts, *operands, precision=lax.Precision.HIGHEST)
+
+
+def centred(x: jax.Array, centre: jax.Array, like: jax.Array) -> jax.Array:
+    """`x - centre` in the centre's dtype, which may be wider, then narrowed to that of `like`."""
+    difference = x.astype(centre.dtype) - lax.expand_dims(centre, range(x.ndim - centre.ndim))
+    return difference.astype(like.dtype)
+
+
+def scalars(array: jax.Array, k: int | jax.Array) -> tuple[jax.Array, ...]:
+    """The elements of `array[k]`, flattened."""
+    return jnp.unstack(array[k].ravel())
+
+
+def total(terms: Iterable[jax.Array]) -> jax.Array:
+    return reduce(operator.add, terms)

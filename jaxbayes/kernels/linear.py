@@ -1,0 +1,32 @@
+"""Scores that are linear in the row."""
+
+from collections.abc import Sequence
+
+import jax
+
+from jaxbayes.kernels.forms import ScalarForm, centred, contract, pytree, scalars, total
+from jaxbayes.kernels.tuning import Tuning
+
+
+@pytree
+class Linear(ScalarForm):
+    """bias[k] + weights[k] . (x - centre)"""
+
+    centre: jax.Array  # (d,)
+    weights: jax.Array  # (K, d)
+    bias: jax.Array
+
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        rows = centred(x, self.centre, self.bias)
+        return contract("kd,nd->kn", self.weights, rows) + self.bias[:, None]
+
+    @property
+    def terms(self) -> int:
+        return len(self.centre)
+
+    def unrolls(self, tuning: Tuning) -> bool:
+        return False
+
+    def class_score(self, columns: Sequence[jax.Array], k: int | jax.Array) -> jax.Array:
+        per_feature = zip(columns, self.centre, scalars(self.weights, k), strict=True)
+        return self.bias[k] + total(w * centred(x, c, w) for x, c, w in per_feature)

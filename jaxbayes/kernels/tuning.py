@@ -1,0 +1,65 @@
+"""The sizes at which one formulation gives way to another. They affect speed, not results."""
+
+from typing import Any, NamedTuple
+
+import jax
+
+
+class Tuning(NamedTuple):
+    # Scratch values that a tile of rows aims for, and the bounds on its height.
+    tile_values: int
+    min_tile_rows: int
+    max_tile_rows: int
+    # Most multiply-adds written out as scalar code: for one class, and for all in one loop.
+    # Compile time grows with both.
+    unrolled_terms: int
+    fused_terms: int
+    # Most classes whose argmax is written out as a running maximum.
+    unrolled_classes: int
+    # Fewest rows of a triangular factor that get a product of their own.
+    panel_height: int
+    # Whether sums by class are scatter-adds; otherwise they are one-hot products.
+    scatter_adds: bool
+
+    def tile_rows(self, values_per_row: int) -> int:
+        rows = min(max(self.tile_values // values_per_row, self.min_tile_rows), self.max_tile_rows)
+        return floor_power_of_two(min(rows, max(self.tile_values, 2**24) // values_per_row))
+
+
+# Tiles stay in a core's L2 cache.
+CPU = Tuning(
+    tile_values=2**16,
+    min_tile_rows=256,
+    max_tile_rows=2**14,
+    unrolled_terms=256,
+    fused_terms=384,
+    unrolled_classes=32,
+    panel_height=16,
+    scatter_adds=True,
+)
+
+# Tiles are as large as bounded memory allows, since every step of a loop costs a launch.
+ACCELERATOR = Tuning(
+    tile_values=2**28,
+    min_tile_rows=2**14,
+    max_tile_rows=2**24,
+    unrolled_terms=64,
+    fused_terms=512,
+    unrolled_classes=32,
+    panel_height=128,
+    scatter_adds=False,
+)
+
+
+def current() -> Tuning:
+    """The tuning for the device that JAX computes on by default."""
+    device = jax.config.jax_default_device or jax.default_backend()
+    return CPU if getattr(device, "platform", device) == "cpu" else ACCELERATOR
+
+
+def floor_power_of_two(number: int) -> int:
+    return 1 << (max(number, 1).bit_length() - 1)
+
+
+def ceil_divide(numerator: Any, denominator: int) -> Any:
+    return -(-numerator // denominator)

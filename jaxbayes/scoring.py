@@ -1,0 +1,191 @@
+"""Getting rows, wherever they are held, through a likelihood's kernel."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbayes import chunks, origins
+from jaxbayes.inputs import (
+    AnyArray,
+    as_array,
+    eagerly,
+    float_dtype,
+    is_traced,
+    loses_digits,
+    transferable,
+)
+from jaxbayes.kernels import tuning
+from jaxbayes.kernels.forms import Choice, Form, Opaque
+from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk
+from jaxbayes.kernels.reductions import Output
+from jaxbayes.priors import normalised
+
+_CHUNK_BYTES = 2**23
+
+# "relative" scores may leave out a term that is the same for all classes; "absolute" ones are
+# log-probabilities; "distance" is minus half the squared Mahalanobis distance.
+Scores = Literal["relative", "absolute", "distance"]
+_SCORES_BEHIND: dict[Output, Scores] = {
+    "label": "relative",
+    "proba": "relative",
+    "log_proba": "relative",
+    "risk": "relative",
+    "scores": "absolute",
+    "log_density": "absolute",
+    "distance": "distance",
+}
+
+
+class Request(NamedTuple):
+    """What a score form is built for."""
+
+    scores: Scores
+    dtype: np.dtype
+    centring_dtype: np.dtype  # float64 for host rows with more digits than `dtype`
+    tuning: tuning.Tuning
+
+
+class KernelLikelihood(ABC):
+    """A likelihood that can write itself as one of the kernels' score forms."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """(classes, features)"""
+
+    @abstractmethod
+    def form(self, bias: jax.Array, request: Request) -> Form | Choice:
+        """The scores, with `bias` added."""
+
+    @abstractmethod
+    def translated(self, origin: np.ndarray) -> Self:
+        """The likelihood of `x - origin`, for a two-part origin (2, d)."""
+
+    def log_prob(self, x: Any) -> jax.Array:
+        """log p(x | class): (..., d) -> (..., K)"""
+        return Scorer(self, None, None)("scores", x)
+
+
+@partial(jax.jit, static_argnames="request")
+def _prepare(likelihood: Any, log_prior: Any, loss: Any, request: Request) -> tuple[Any, Any]:
+    if log_prior is None or request.scores == "distance":
+        bias = jnp.zeros(likelihood.shape[0], request.dtype)
+    else:
+        bias = normalised(log_prior.astype(request.dtype))
+    is_built_in = isinstance(likelihood, KernelLikelihood)
+    form = likelihood.form(bias, request) if is_built_in else Opaque(likelihood, bias)
+    return form, None if loss is None else loss.astype(request.dtype)
+
+
+@jax.jit
+def _evaluate_chunk(program: Program, chunk: chunks.Chunk) -> jax.Array:
+    return evaluate_chunk(program, chunk.rows())
+
+
+class Scorer:
+    """Runs a model on rows. It keeps a concrete model's forms, so each is worked out once."""
+
+    def __init__(self, likelihood: Any, log_prior: Any, loss: Any):
+        self._parts = (likelihood, log_prior, loss)
+        self.is_traced = is_traced(self._parts)
+        self._is_built_in = isinstance(likelihood, KernelLikelihood)
+        self._num_features = likelihood.shape[1] if self._is_built_in else None
+        parameters = jax.tree.leaves(likelihood if self._is_built_in else log_prior)
+        self._dtype = np.dtype(parameters[0].dtype)
+        self._forms: dict[Request, tuple[Any, Any]] = {}
+        self._programs: dict[tuple[Any, ...], tuple[Program, bool]] = {}
+
+    def __call__(self, output: Output, x: Any) -> jax.Array:
+        x = self.as_rows(x)
+        if not isinstance(x, np.ndarray):
+            return evaluate(self._program(output, x)[0], x)
+        if self.is_traced:
+            return self._on_host_rows_under_tracing(output, x)
+        program, needs_x64 = self._program(output, x)
+        if x.nbytes >= 2 * chunks.MIN_BYTES_PER_THREAD and program.tuning is tuning.CPU:
+            result = self.in_chunks(output, x)
+            with eagerly(x64=jax.config.jax_enable_x64):
+                return jax.device_put(result, may_alias=True)
+        x = x.astype(transferable(x.dtype), copy=False)
+        if not needs_x64:
+            return evaluate(program, x)
+        with eagerly(x64=True):
+            return evaluate(program, x)
+
+    def as_rows(self, x: Any) -> AnyArray:
+        x = as_array(x, "x")
+        if x.ndim == 0 or self._num_features not in (None, x.shape[-1]) or x.shape[-1] == 0:
+            expected = self._num_features or "features"
+            raise ValueError(f"x has shape {x.shape}, but the model takes (..., {expected})")
+        return x
+
+    def result_type(self, output: Output, x: np.ndarray) -> tuple[tuple[int, ...], np.dtype]:
+        """The shape that one row's result has, and its dtype."""
+        _, log_prior, loss = self._parts
+        if output == "label":
+            return (), np.dtype(np.int32)
+        dtype = float_dtype(self._dtype, x.dtype)
+        if output == "log_density":
+            return (), dtype
+        if output == "risk" and loss is not None:
+            return loss.shape[1:], dtype
+        return self._parts[0].shape[:1] if log_prior is None else log_prior.shape, dtype
+
+    def in_chunks(
+        self, output: Output, x: np.ndarray, out: np.ndarray | None = None, progress: bool = False
+    ) -> np.ndarray:
+        """The result for host rows, in bounded memory and from one of a few compiled programs."""
+        program, needs_x64 = self._program(output, x)
+        shape, dtype = self.result_type(output, x)
+        if out is None:
+            out = chunks.aligned_empty(x.shape[:-1] + shape, dtype)
+        rows, results = chunks.RowView(x, x.ndim - 1), chunks.RowView(out, x.ndim - 1)
+        row_bytes = max(x.shape[-1] * x.itemsize, dtype.itemsize * (shape[0] if shape else 1))
+        plan = chunks.schedule(rows.shape[0], row_bytes, _CHUNK_BYTES)
+
+        def work(span: slice) -> None:
+            result = _evaluate_chunk(program, chunks.Chunk.of(rows, span, plan.capacity))
+            results[span] = np.asarray(result)[: span.stop - span.start]
+
+        x64 = needs_x64 or jax.config.jax_enable_x64
+        for _ in chunks.map_chunks(work, plan, x64=x64, progress=progress):
+            pass
+        return out
+
+    def _program(self, output: Output, x: AnyArray) -> tuple[Program, bool]:
+        """The program for such rows, and whether it centres them in float64."""
+        x64, device_tuning = jax.config.jax_enable_x64, tuning.current()
+        key = (output, x.dtype, isinstance(x, np.ndarray), x64, device_tuning)
+        if key in self._programs:
+            return self._programs[key]
+
+        dtype = float_dtype(self._dtype, x.dtype)
+        is_wide = self._is_built_in and loses_digits(x, dtype)
+        centring_dtype = np.dtype(np.float64) if is_wide else dtype
+        request = Request(_SCORES_BEHIND[output], dtype, centring_dtype, device_tuning)
+        if self.is_traced:
+            return Program(*_prepare(*self._parts, request), output, device_tuning), is_wide
+        if request not in self._forms:
+            with eagerly(x64=x64 or is_wide):
+                self._forms[request] = _prepare(*self._parts, request)
+        self._programs[key] = Program(*self._forms[request], output, device_tuning), is_wide
+        return self._programs[key]
+
+    def _on_host_rows_under_tracing(self, output: Output, x: np.ndarray) -> jax.Array:
+        """The model's origin is unknown here, so wide rows are centred on one of their own."""
+        likelihood, log_prior, loss = self._parts
+        dtype = float_dtype(self._dtype, x.dtype)
+        if self._is_built_in and loses_digits(x, dtype) and x.size:
+            rows = x.reshape(-1, x.shape[-1]).astype(np.float64)
+            # The value nearest zero: no row is further from it than twice its own size.
+            sizes = np.where(np.isnan(rows), np.inf, np.abs(rows))
+            nearest = rows[sizes.argmin(axis=0), np.arange(rows.shape[1])]
+            origin, _ = origins.split(np.where(np.abs(nearest) < 1e38, nearest, 0))
+            likelihood, x = likelihood.translated(origin), x - origin[0] - origin[1]
+        with np.errstate(over="ignore"):  # such rows get -1 like any that overflow
+            narrowed = jnp.asarray(x.astype(dtype))
+        return Scorer(likelihood, log_prior, loss)(output, narrowed)
