@@ -12,12 +12,11 @@ from jaxbayes.families.base import Family, Statistics
 from jaxbayes.fitting import estimate, require_family, summarize_rows
 from jaxbayes.inputs import float_dtype, is_traced
 from jaxbayes.kernels import tuning
+from jaxbayes.kernels.reductions import label_dtype
 from jaxbayes.priors import as_log_prior
 from jaxbayes.training_data import TrainingData, as_training_data, narrowed, raise_for_bad_values
 
 BatchOutput = Literal["label", "proba", "log_proba", "log_density"]
-
-_FIT_CHUNK_BYTES = 2**23
 
 
 def batch_predict(
@@ -66,7 +65,7 @@ def _check_out(
     if output == "label" and (out.dtype.kind != "i" or np.iinfo(out.dtype).max < num_actions - 1):
         raise ValueError(
             f"out has dtype {out.dtype}, but labels need signed integers from -1 to "
-            f"{num_actions - 1}, such as {np.min_scalar_type(-num_actions)}"
+            f"{num_actions - 1}, such as {label_dtype(num_actions)}"
         )
     if np.may_share_memory(out, x) and np.shares_memory(out, x):
         raise ValueError("out overlaps x, whose rows would be overwritten before they are read")
@@ -90,12 +89,14 @@ def batch_fit(
     if priors is not None:
         as_log_prior(priors, num_classes)  # refuse bad ones before the long part
     dtype, device_tuning = float_dtype(data.x.dtype), tuning.current()
-    views = [None if a is None else chunks.RowView(np.asarray(a), data.y.ndim) for a in data]
+    views: list[Any] = [
+        None if a is None else chunks.RowView(np.asarray(a), data.y.ndim) for a in data
+    ]
     num_rows, d = data.y.size, data.x.shape[-1]
 
-    row_bytes = d * dtype.itemsize
-    one_tile = family.tile_rows(num_classes, d, tuning.CPU) * row_bytes
-    plan = chunks.schedule(num_rows, row_bytes, max(_FIT_CHUNK_BYTES, 2 * one_tile))
+    max_rows = min(views[0].max_chunk_rows, chunks.COPY_BYTES // 4)  # labels are copied
+    max_rows = max(max_rows, 2 * family.tile_rows(num_classes, d, tuning.CPU))
+    plan = chunks.schedule(num_rows, 4 * d * dtype.itemsize, max_rows)
 
     def padded(values: np.ndarray | None) -> np.ndarray | None:
         return None if values is None else chunks.padded(values, plan.capacity)
@@ -116,7 +117,7 @@ def batch_fit(
             raise ValueError(f"x or weights span more than {dtype} can hold")
         return statistics
 
-    x64 = jax.config.jax_enable_x64
+    x64 = jax.enable_x64.value
     parts = chunks.map_chunks(summarize_span, plan, x64=x64, progress=progress)
     return estimate(family, _as_numpy(reduce(Statistics.merge, parts), dtype), priors=priors)
 

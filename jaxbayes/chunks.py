@@ -4,13 +4,15 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import field
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from jaxbayes.inputs import eagerly, transferable
 from jaxbayes.kernels.forms import pytree
@@ -21,10 +23,14 @@ T = TypeVar("T")
 
 # JAX uses a host buffer in place only if it starts on such a boundary, as NumPy's seldom do.
 _ALIGNMENT = 64
-_MAX_CHUNK_ROWS = 2**20
+# Each call costs a few hundred microseconds, so chunks are large. Those that are copied or written
+# stay small enough for the allocator to reuse their memory.
+_VIEW_BYTES = 2**25
+COPY_BYTES = 2**22
+_MAX_CHUNK_ROWS = 2**21
 _MIN_CHUNK_ROWS = 8
-# Below this, starting a thread costs more than it saves.
-MIN_BYTES_PER_THREAD = 2**19
+# Below this, handing work to a thread costs more than it saves.
+COST_PER_THREAD = 2**21
 # Bounds the memory in flight. XLA spreads each chunk's products over further cores.
 _MAX_THREADS = 16
 
@@ -37,9 +43,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def padded(values: np.ndarray, length: int) -> np.ndarray:
-    """A copy of a vector, followed by arbitrary values."""
+    """A copy of a vector, followed by zeros."""
     buffer = aligned_empty((length,), values.dtype)
-    buffer[: len(values)] = values
+    buffer[: len(values)], buffer[len(values) :] = values, 0
     return buffer
 
 
@@ -53,6 +59,17 @@ class RowView:
         except ValueError:  # a cropped image, for one
             self.array, self._grid = array, array.shape[:axes]
 
+    @property
+    def is_viewable(self) -> bool:
+        """Whether JAX can read the values where they are."""
+        flags, dtype = self.array.flags, self.array.dtype
+        return flags.c_contiguous and flags.aligned and dtype == transferable(dtype)
+
+    @property
+    def max_chunk_rows(self) -> int:
+        size = _VIEW_BYTES if self.is_viewable else COPY_BYTES
+        return size // (math.prod(self.shape[1:]) * self.array.itemsize)
+
     def _index(self, span: slice) -> Any:
         if self._grid is None:
             return span
@@ -65,36 +82,47 @@ class RowView:
         self.array[self._index(span)] = values
 
 
+def _whole_cache_lines(array: np.ndarray) -> tuple[np.ndarray, int]:
+    """A contiguous array, flat and widened to aligned ends, and the index of its first value.
+
+    The extra values are never used, and share a page with real ones, so they are safe to map.
+    """
+    flat, per_line = array.reshape(-1), _ALIGNMENT // array.itemsize
+    lead = array.ctypes.data % _ALIGNMENT // array.itemsize
+    start = as_strided(flat, (lead + 1,), (-array.itemsize,))[lead:]
+    size = ceil_divide(lead + flat.size, per_line) * per_line
+    return as_strided(start, (size,), (array.itemsize,), writeable=False), lead
+
+
 @pytree
 class Chunk:
-    """`count` rows, starting `offset` values into an aligned buffer of a standard size."""
+    """Rows somewhere in an aligned buffer of a standard size, whose other values are arbitrary."""
 
     buffer: Any
-    offset: Any
-    count: Any
-    shape: tuple[int, int] = field(metadata={"static": True})
+    extent: Any  # the index of the first value, and the number of rows
+    shape: tuple[int, int] = field(metadata={"static": True})  # of as many rows as would fit
 
     @classmethod
     def of(cls, rows: RowView, span: slice, capacity: int) -> "Chunk":
-        """A view of the rows if an aligned buffer around them lies in their array; else a copy.
-
-        The buffer's other values are arbitrary.
-        """
+        """A view of the rows if possible, else a copy."""
         array, d, count = rows.array, rows.shape[1], span.stop - span.start
         dtype = transferable(array.dtype)
-        size = capacity * d + _ALIGNMENT // dtype.itemsize
-        if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
-            first = span.start * d
-            offset = (array.ctypes.data // dtype.itemsize + first) % (_ALIGNMENT // dtype.itemsize)
-            if 0 <= first - offset <= array.size - size:
-                view = array.reshape(-1)[first - offset :][:size]
-                return cls(view, np.int32(offset), np.int32(count), (capacity, d))
-        buffer = aligned_empty((size,), dtype)
-        buffer[: count * d].reshape(count, d)[...] = rows[span]
-        return cls(buffer, np.int32(0), np.int32(count), (capacity, d))
+        per_line = _ALIGNMENT // dtype.itemsize
+        size = (ceil_divide(capacity * d, per_line) + 1) * per_line
+        # Kernels read whole tiles, which could overrun the array if the chunk were short.
+        if rows.is_viewable and 2 * count >= capacity and array.size >= size:
+            lines, lead = _whole_cache_lines(array)
+            first = lead + span.start * d
+            start = min(first - first % per_line, len(lines) - size)
+            buffer, offset = lines[start : start + size], first - start
+        else:
+            buffer, offset = aligned_empty((size,), dtype), 0
+            buffer[: count * d].reshape(count, d)[...] = rows[span]
+            buffer[count * d :] = 0
+        return cls(buffer, np.array([offset, count], np.int32), (capacity, d))
 
     def rows(self) -> Rows:
-        return Rows(self.buffer, self.shape, self.count, self.offset)
+        return Rows(self.buffer, self.shape, valid=self.extent[1], offset=self.extent[0])
 
 
 class Schedule(NamedTuple):
@@ -103,15 +131,23 @@ class Schedule(NamedTuple):
     threads: int
 
 
-def schedule(num_rows: int, bytes_per_row: int, chunk_bytes: int) -> Schedule:
-    """Share rows evenly among chunks. Capacities step by fours, so few programs are compiled."""
+def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    worthwhile = num_rows * bytes_per_row // MIN_BYTES_PER_THREAD
-    threads = max(min(cores or 1, _MAX_THREADS, worthwhile, num_rows), 1)
-    capacity = floor_power_of_two(min(chunk_bytes // bytes_per_row, _MAX_CHUNK_ROWS))
-    chunks = min(max(ceil_divide(num_rows, capacity * threads), 1) * threads, max(num_rows, 1))
-    while capacity // 4 >= max(ceil_divide(num_rows, chunks), _MIN_CHUNK_ROWS):
+    return min(cores or 1, _MAX_THREADS)
+
+
+def schedule(num_rows: int, cost_per_row: int, max_rows: int) -> Schedule:
+    """Share rows evenly among chunks. Capacities step by fours, so few programs are compiled.
+
+    Costs are in bytes read, or as many as could be read in the same time.
+    """
+    threads = max(min(_cores(), num_rows * cost_per_row // COST_PER_THREAD, num_rows), 1)
+    capacity = floor_power_of_two(min(max_rows, _MAX_CHUNK_ROWS))
+    # Little work is copied into one chunk that holds it; more is viewed in chunks that it fills.
+    too_large = min(2 * num_rows // threads, num_rows - 1) if threads > 1 else 4 * num_rows - 1
+    while capacity > too_large and capacity >= 4 * _MIN_CHUNK_ROWS:
         capacity //= 4
+    chunks = max(min(ceil_divide(num_rows, capacity * threads) * threads, num_rows), 1)
     edges = (num_rows * i // chunks for i in range(chunks + 1))
     return Schedule([slice(*pair) for pair in pairwise(edges)], capacity, threads)
 
@@ -120,7 +156,7 @@ def map_chunks(
     work: Callable[[slice], T], plan: Schedule, *, x64: bool, progress: bool
 ) -> Iterator[T]:
     """`work(span)` for each span, in order, with only a few results held at once."""
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
 
     def work_as_the_caller_would(span: slice) -> T:
         with eagerly(x64=x64), jax.default_device(device):  # JAX's settings are per thread
@@ -133,15 +169,22 @@ def map_chunks(
     return _with_progress_bar(results, plan.spans) if progress else results
 
 
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="jaxbayes")
+
+
 def _map_in_threads(work: Callable[[slice], T], plan: Schedule) -> Iterator[T]:
-    with ThreadPoolExecutor(plan.threads) as pool:
-        pending: deque[Future[T]] = deque()
+    pending: deque[Future[T]] = deque()
+    try:
         for span in plan.spans:
-            pending.append(pool.submit(work, span))
+            pending.append(_pool().submit(work, span))
             if len(pending) > 2 * plan.threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:  # after an error, nothing may go on writing
+        wait([future for future in pending if not future.cancel()])
 
 
 def _with_progress_bar(results: Iterator[T], spans: list[slice]) -> Iterator[T]:

@@ -6,13 +6,11 @@ from typing import Any, Protocol, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxbayes.inputs import (
     as_array,
     as_parameter,
     float_dtype,
-    is_traced,
     namespace,
     nan_unless,
     require,
@@ -140,16 +138,15 @@ class BayesClassifier:
         if not callable(getattr(self.likelihood, "log_prob", None)):
             raise TypeError(f"{type(self.likelihood).__name__} has no log_prob method")
         log_prior = as_array(self.log_prior, "log_prior")
-        is_built_in = isinstance(self.likelihood, KernelLikelihood)
-        expected = self.likelihood.shape[0] if is_built_in else max(log_prior.size, 1)
+        if isinstance(self.likelihood, KernelLikelihood):
+            expected = self.likelihood.shape[0]
+        else:
+            expected = max(log_prior.size, 1)
         if log_prior.shape != (expected,):
             raise ValueError(
                 f"log_prior has shape {log_prior.shape}, but the likelihood needs ({expected},); "
                 "use a batch of models through jax.vmap"
             )
-        if not is_traced(log_prior):
-            values = np.asarray(log_prior)
-            require(values < np.inf, lambda k: f"log_prior is {values[k]} for class {k}")
         return Scorer(self.likelihood, log_prior, self.loss)
 
     def __reduce__(self) -> tuple[Any, ...]:

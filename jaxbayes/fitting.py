@@ -14,7 +14,7 @@ from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.base import Family, Statistics
 from jaxbayes.inputs import float_dtype, is_traced, nan_unless, require
 from jaxbayes.kernels import tuning
-from jaxbayes.kernels.tiles import Rows, tile_start
+from jaxbayes.kernels.tiles import Rows, take
 from jaxbayes.priors import as_log_prior, log_of, without
 from jaxbayes.training_data import (
     TrainingData,
@@ -127,19 +127,19 @@ def summarize_rows(
 ) -> Statistics:
     """Merge the statistics of tiles. They are all NaN if a row that counts is bad."""
     num_rows, d = rows.shape
-    height = min(family.tile_rows(num_classes, d, device_tuning), num_rows)
+    height = rows.tile_height(family.tile_rows(num_classes, d, device_tuning))
 
     def of_tile(index: Any) -> Statistics:
-        start = tile_start(index, height, num_rows)
-        positions = start + jnp.arange(height, dtype=jnp.int32)
-        is_new = (positions >= index * height) & (positions < rows.count)
-        labels = lax.dynamic_slice_in_dim(y, start, height)
-        w = 1 if weights is None else lax.dynamic_slice_in_dim(weights, start, height).astype(dtype)
+        start, position = rows.locate(index, height)
+        row_numbers = start + jnp.arange(height, dtype=jnp.int32)
+        is_new = (row_numbers >= index * height) & (row_numbers < rows.valid)
+        labels = take(y, start, height)
+        w = 1 if weights is None else take(weights, start, height).astype(dtype)
         w = jnp.where(is_new, w, 0).astype(dtype)
         is_known = is_label(labels, num_classes)
         w = jnp.where((w == 0) | ((w > 0) & is_known), w, jnp.nan)
         labels = jnp.where(is_known, labels.astype(jnp.int32), 0)
-        x = rows.tile(start, height).astype(dtype)
+        x = rows.read(position, height).reshape(height, d).astype(dtype)
         return family.summarize(x, labels, w, num_classes, device_tuning)
 
     if height == num_rows:
@@ -147,7 +147,7 @@ def summarize_rows(
     else:
         statistics = lax.fori_loop(
             0,
-            tuning.ceil_divide(rows.count, height),
+            tuning.ceil_divide(rows.valid, height),
             lambda index, merged: merged.combine(of_tile(index), jnp),
             jax.tree.map(jnp.zeros_like, jax.eval_shape(of_tile, 0)),
         )

@@ -9,7 +9,7 @@ import numpy as np
 from jaxbayes import origins
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.gaussian import GaussianLikelihood
-from jaxbayes.families.gaussian.factors import diagonal_of, inverse_cholesky, outer
+from jaxbayes.families.gaussian.factors import Structure, diagonal_of, inverse_cholesky, outer
 from jaxbayes.inputs import (
     AnyArray,
     as_array,
@@ -60,7 +60,7 @@ def from_gaussians(means: Any, covariances: Any, priors: Any = None) -> BayesCla
     log_prior = as_log_prior(np.ones(num_classes) if priors is None else priors, num_classes)
     leaves = (*origins.split(means), whitener, np.ones(num_classes))
     origin, offset, whitener, present = (jnp.asarray(leaf, dtype) for leaf in leaves)
-    structure = "full" if covariances.ndim == 3 else "shared"
+    structure: Structure = "full" if covariances.ndim == 3 else "shared"
     likelihood = GaussianLikelihood(origin, offset, whitener, present, structure)
     model = BayesClassifier(likelihood, jnp.asarray(log_prior, dtype))
     return nan_unless(means_ok & covariances_ok, model)

@@ -5,6 +5,8 @@ offset is small, so narrowing a float64 point loses nothing that matters: a time
 seconds keeps its microseconds.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +24,7 @@ def _leading_digits(values: AnyArray) -> AnyArray:
     return lax.reduce_precision(lax.stop_gradient(values), jnp.finfo(values.dtype).nexp, 23)
 
 
-def split(points: AnyArray) -> tuple[AnyArray, AnyArray]:
+def split(points: AnyArray) -> tuple[Any, Any]:
     """`points` as an origin, with a new first axis of two parts, and an offset."""
     high = _leading_digits(points)
     low = _leading_digits(points - high)

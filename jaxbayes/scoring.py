@@ -1,5 +1,6 @@
 """Getting rows, wherever they are held, through a likelihood's kernel."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self
@@ -23,8 +24,6 @@ from jaxbayes.kernels.forms import Choice, Form, Opaque
 from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk
 from jaxbayes.kernels.reductions import Output
 from jaxbayes.priors import normalised
-
-_CHUNK_BYTES = 2**23
 
 # "relative" scores may leave out a term that is the same for all classes; "absolute" ones are
 # log-probabilities; "distance" is minus half the squared Mahalanobis distance.
@@ -96,6 +95,10 @@ class Scorer:
         self._num_features = likelihood.shape[1] if self._is_built_in else None
         parameters = jax.tree.leaves(likelihood if self._is_built_in else log_prior)
         self._dtype = np.dtype(parameters[0].dtype)
+        # In bytes read: each parameter is about one multiply-add a row, and those are far cheaper.
+        self._cost_per_value = 4 + sum(p.size for p in parameters) // (
+            16 * (self._num_features or 1)
+        )
         self._forms: dict[Request, tuple[Any, Any]] = {}
         self._programs: dict[tuple[Any, ...], tuple[Program, bool]] = {}
 
@@ -106,9 +109,12 @@ class Scorer:
         if self.is_traced:
             return self._on_host_rows_under_tracing(output, x)
         program, needs_x64 = self._program(output, x)
-        if x.nbytes >= 2 * chunks.MIN_BYTES_PER_THREAD and program.tuning is tuning.CPU:
+        if (
+            self._cost_per_value * x.size >= 2 * chunks.COST_PER_THREAD
+            and program.tuning is tuning.CPU
+        ):
             result = self.in_chunks(output, x)
-            with eagerly(x64=jax.config.jax_enable_x64):
+            with eagerly(x64=jax.enable_x64.value):
                 return jax.device_put(result, may_alias=True)
         x = x.astype(transferable(x.dtype), copy=False)
         if not needs_x64:
@@ -144,21 +150,22 @@ class Scorer:
         if out is None:
             out = chunks.aligned_empty(x.shape[:-1] + shape, dtype)
         rows, results = chunks.RowView(x, x.ndim - 1), chunks.RowView(out, x.ndim - 1)
-        row_bytes = max(x.shape[-1] * x.itemsize, dtype.itemsize * (shape[0] if shape else 1))
-        plan = chunks.schedule(rows.shape[0], row_bytes, _CHUNK_BYTES)
+        result_bytes = dtype.itemsize * math.prod(shape)
+        max_rows = min(rows.max_chunk_rows, chunks.COPY_BYTES // result_bytes)
+        plan = chunks.schedule(rows.shape[0], x.shape[-1] * self._cost_per_value, max_rows)
 
         def work(span: slice) -> None:
             result = _evaluate_chunk(program, chunks.Chunk.of(rows, span, plan.capacity))
             results[span] = np.asarray(result)[: span.stop - span.start]
 
-        x64 = needs_x64 or jax.config.jax_enable_x64
+        x64 = needs_x64 or jax.enable_x64.value
         for _ in chunks.map_chunks(work, plan, x64=x64, progress=progress):
             pass
         return out
 
     def _program(self, output: Output, x: AnyArray) -> tuple[Program, bool]:
         """The program for such rows, and whether it centres them in float64."""
-        x64, device_tuning = jax.config.jax_enable_x64, tuning.current()
+        x64, device_tuning = jax.enable_x64.value, tuning.current()
         key = (output, x.dtype, isinstance(x, np.ndarray), x64, device_tuning)
         if key in self._programs:
             return self._programs[key]
@@ -168,7 +175,8 @@ class Scorer:
         centring_dtype = np.dtype(np.float64) if is_wide else dtype
         request = Request(_SCORES_BEHIND[output], dtype, centring_dtype, device_tuning)
         if self.is_traced:
-            return Program(*_prepare(*self._parts, request), output, device_tuning), is_wide
+            form, loss = _prepare(*self._parts, request)
+            return Program(form, loss, output, device_tuning), is_wide
         if request not in self._forms:
             with eagerly(x64=x64 or is_wide):
                 self._forms[request] = _prepare(*self._parts, request)

@@ -12,7 +12,7 @@ from jax.custom_batching import custom_vmap
 
 from jaxbayes.kernels.forms import Choice, Form, ScalarForm, pytree
 from jaxbayes.kernels.linear import Linear
-from jaxbayes.kernels.reductions import Output, reduce_scores, running_maximum
+from jaxbayes.kernels.reductions import Output, label_dtype, reduce_scores, running_maximum
 from jaxbayes.kernels.tiles import Rows, map_rows, map_rows_differentiably
 from jaxbayes.kernels.tuning import Tuning
 
@@ -20,7 +20,6 @@ from jaxbayes.kernels.tuning import Tuning
 _SMALL_WORK = 2**17
 # Scalar code pays for its compile time only when there are rows enough to fill its vectors.
 _MIN_UNROLLED_ROWS = 256
-_MIN_GRADIENT_TILE_VALUES = 2**20
 
 
 @pytree
@@ -46,13 +45,13 @@ def evaluate(program: Program, x: jax.Array) -> jax.Array:
 
 
 def evaluate_chunk(program: Program, rows: Rows) -> jax.Array:
-    """Run `program` on the rows that count. Other results are arbitrary."""
+    """Run `program` on the rows that count; other results are arbitrary. Labels come narrow."""
     return _run(program, rows, differentiable=False)
 
 
 @custom_vmap
 def _evaluate_rows(program: Program, x: jax.Array) -> jax.Array:
-    return evaluate_chunk(program, Rows.of(x))
+    return _run(program, Rows.of(x), differentiable=False)
 
 
 @_evaluate_rows.def_vmap
@@ -71,8 +70,7 @@ def _evaluate_rows_with_jvp(program: Program, x: jax.Array) -> jax.Array:
 @_evaluate_rows_with_jvp.defjvp
 def _(primals: tuple[Program, jax.Array], tangents: Any) -> tuple[jax.Array, jax.Array]:
     def smooth(program: Program, x: jax.Array) -> jax.Array:
-        tile_values = max(program.tuning.tile_values, _MIN_GRADIENT_TILE_VALUES)
-        tuning = program.tuning._replace(unrolled_terms=0, tile_values=tile_values)
+        tuning = program.tuning._replace(unrolled_terms=0)  # scalar code has a huge derivative
         # A bad row that the caller masks out must not put NaN into the parameters' gradient.
         is_good = jnp.isfinite(x).all(axis=1, keepdims=True)
         rows = Rows.of(jnp.where(is_good, x, lax.stop_gradient(jnp.where(is_good, x, 0)[:1])))
@@ -115,19 +113,30 @@ def _fuses(form: ScalarForm, program: Program) -> bool:
 def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     tuning = program.tuning
     num_rows, d = rows.shape
-    height = tuning.tile_rows(form.scratch_per_row(d))
+    height = tuning.tile_rows(form.scratch_per_row(d), tuning.spread if rows.offset is None else 1)
     scores = partial(form.scores, tuning=tuning)
+
+    def narrow(result: jax.Array) -> jax.Array:
+        if program.output != "label" or rows.offset is None:
+            return result
+        return result.astype(
+            label_dtype(len(form.bias) if program.loss is None else program.loss.shape[1])
+        )
 
     if isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS:
         if _fuses(form, program):
             # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
-            height = num_rows if rows.offset is None else tuning.tile_rows(d)
-            return map_rows(partial(_fused_labels, form), rows, height)
+            height = (
+                num_rows
+                if rows.offset is None
+                else tuning.tile_rows(d, times=tuning.spread // 4 or 1)
+            )
+            return map_rows(lambda x: narrow(_fused_labels(form, x)), rows, height)
         if form.unrolls(tuning):
             scores = partial(_scores_class_by_class, form)
 
     def tile_result(x: jax.Array) -> jax.Array:
-        return reduce_scores(program.output, scores(x), program.loss, tuning)
+        return narrow(reduce_scores(program.output, scores(x), program.loss, tuning))
 
     return (map_rows_differentiably if differentiable else map_rows)(tile_result, rows, height)
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxbayes.kernels.forms import contract
@@ -15,6 +16,11 @@ from jaxbayes.kernels.tiles import materialised
 from jaxbayes.kernels.tuning import Tuning
 
 Output = Literal["label", "proba", "log_proba", "risk", "scores", "log_density", "distance"]
+
+
+def label_dtype(num_actions: int) -> np.dtype:
+    """The narrowest integer that holds every label and -1."""
+    return np.min_scalar_type(-num_actions)
 
 
 def running_maximum(scores: Sequence[jax.Array]) -> jax.Array:

@@ -1,7 +1,7 @@
 """Loops over tiles of rows and of classes, which keep scratch memory small."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,28 +13,36 @@ TileFunction = Callable[[jax.Array], jax.Array]
 
 
 class Rows(NamedTuple):
-    """Rows to be read a tile at a time. Only the first `count` of them need an answer."""
+    """Rows to be read a tile at a time. Only the first `valid` of them need an answer."""
 
     values: jax.Array  # (n, d), or flat with the first row at `offset`
     shape: tuple[int, int]
-    count: int | jax.Array
+    valid: int | jax.Array
     offset: jax.Array | None = None
 
     @classmethod
     def of(cls, x: jax.Array) -> "Rows":
         return cls(x, (x.shape[0], x.shape[1]), len(x))
 
-    def tile(self, start: int | jax.Array, height: int) -> jax.Array:
-        if self.offset is None:
-            return lax.dynamic_slice_in_dim(self.values, start, height)
-        d = self.shape[1]
-        flat = lax.dynamic_slice_in_dim(self.values, self.offset + start * d, height * d)
-        return flat.reshape(height, d)
+    def tile_height(self, wanted: int) -> int:
+        """A height that is safe to read: a flat buffer is either half full or has room to spare."""
+        return min(wanted, self.shape[0] if self.offset is None else max(self.shape[0] // 2, 1))
+
+    def locate(self, index: int | jax.Array, height: int) -> tuple[jax.Array, jax.Array]:
+        """A tile's first row, and where that is stored.
+
+        The last tile overlaps the one before, so there is one loop body and no padded copy.
+        """
+        start = jnp.maximum(jnp.minimum(index * height, self.valid - height), 0).astype(jnp.int32)
+        return start, start if self.offset is None else self.offset + start * self.shape[1]
+
+    def read(self, position: jax.Array, height: int) -> jax.Array:
+        """The values of `height` rows, shaped or flat as they are stored."""
+        return take(self.values, position, height * (1 if self.offset is None else self.shape[1]))
 
 
-def tile_start(index: jax.Array, height: int, num_rows: int) -> jax.Array:
-    """The last tile overlaps the one before it, so there is one loop body and no padded copy."""
-    return jnp.minimum(index * height, num_rows - height).astype(jnp.int32)
+def take(array: jax.Array, start: int | jax.Array, length: int) -> jax.Array:
+    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
 
 
 def materialised(function: TileFunction, operand: jax.Array) -> jax.Array:
@@ -49,20 +57,28 @@ def materialised(function: TileFunction, operand: jax.Array) -> jax.Array:
 
 def map_rows(function: TileFunction, rows: Rows, height: int) -> jax.Array:
     """Apply `function` to tiles of `height` rows."""
-    num_rows = rows.shape[0]
-    height = min(height, num_rows)
+    num_rows, d = rows.shape
+    height = rows.tile_height(height)
     if height == num_rows and rows.offset is None:
         return function(rows.values)
 
-    def step(index: jax.Array, result: jax.Array) -> jax.Array:
-        start = tile_start(index, height, num_rows)
-        # A loop that is fused with a dynamic slice is not vectorised.
-        tile = materialised(function, rows.tile(start, height))
-        return lax.dynamic_update_slice_in_dim(result, tile, start, axis=0)
+    # Jitted so that it is traced once, though its shape is asked for twice before it runs.
+    of_values = jax.jit(lambda values: function(values.reshape(height, d)), inline=True)
 
-    like = jax.eval_shape(lambda: function(rows.tile(0, height)))
+    # A loop that is fused with a dynamic slice is not vectorised, nor is a copy that is fused with
+    # its index arithmetic. So each step is handed its place by the one before.
+    def step(index: jax.Array, state: Any) -> Any:
+        (start, position), result = state
+        tile = materialised(of_values, rows.read(position, height))
+        result = lax.dynamic_update_slice_in_dim(
+            result, tile, start, 0, allow_negative_indices=False
+        )
+        return rows.locate(index + 1, height), result
+
+    first = rows.locate(0, height)
+    like = jax.eval_shape(of_values, rows.read(first[1], height))
     empty = jnp.zeros_like(like, shape=(num_rows, *like.shape[1:]))
-    return lax.fori_loop(0, ceil_divide(rows.count, height), step, empty)
+    return lax.fori_loop(0, ceil_divide(rows.valid, height), step, (first, empty))[1]
 
 
 def map_rows_differentiably(function: TileFunction, rows: Rows, height: int) -> jax.Array:

@@ -4,12 +4,17 @@ from typing import Any, NamedTuple
 
 import jax
 
+# Very wide rows get fewer than `min_tile_rows` to a tile, rather than more scratch than this.
+_MAX_VALUES = 2**23
+
 
 class Tuning(NamedTuple):
     # Scratch values that a tile of rows aims for, and the bounds on its height.
     tile_values: int
     min_tile_rows: int
     max_tile_rows: int
+    # How much taller tiles are when XLA, not one thread for each chunk, must share out the cores.
+    spread: int
     # Most multiply-adds written out as scalar code: for one class, and for all in one loop.
     # Compile time grows with both.
     unrolled_terms: int
@@ -21,16 +26,19 @@ class Tuning(NamedTuple):
     # Whether sums by class are scatter-adds; otherwise they are one-hot products.
     scatter_adds: bool
 
-    def tile_rows(self, values_per_row: int) -> int:
+    def tile_rows(self, values_per_row: int, times: int = 1) -> int:
         rows = min(max(self.tile_values // values_per_row, self.min_tile_rows), self.max_tile_rows)
-        return floor_power_of_two(min(rows, max(self.tile_values, 2**24) // values_per_row))
+        return floor_power_of_two(
+            min(rows * times, max(self.tile_values, _MAX_VALUES) // values_per_row)
+        )
 
 
 # Tiles stay in a core's L2 cache.
 CPU = Tuning(
-    tile_values=2**16,
-    min_tile_rows=256,
-    max_tile_rows=2**14,
+    tile_values=2**15,
+    min_tile_rows=128,
+    max_tile_rows=2**16,
+    spread=16,
     unrolled_terms=256,
     fused_terms=384,
     unrolled_classes=32,
@@ -43,6 +51,7 @@ ACCELERATOR = Tuning(
     tile_values=2**28,
     min_tile_rows=2**14,
     max_tile_rows=2**24,
+    spread=1,
     unrolled_terms=64,
     fused_terms=512,
     unrolled_classes=32,
@@ -53,7 +62,7 @@ ACCELERATOR = Tuning(
 
 def current() -> Tuning:
     """The tuning for the device that JAX computes on by default."""
-    device = jax.config.jax_default_device or jax.default_backend()
+    device = jax.default_device.value or jax.default_backend()
     return CPU if getattr(device, "platform", device) == "cpu" else ACCELERATOR
 
 

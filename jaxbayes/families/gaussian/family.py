@@ -63,7 +63,7 @@ class Gaussian(Family):
     def tile_rows(self, num_classes: int, num_features: int, tuning: Tuning) -> int:
         is_unsorted = self.structure == "full" and num_features <= MAX_UNSORTED_FEATURES
         values = num_features**2 if is_unsorted else num_features
-        rows = tuning.tile_rows(values + (0 if tuning.scatter_adds else num_classes))
+        rows = tuning.tile_rows(values + (0 if tuning.scatter_adds else num_classes), 2)
         # Merging a tile's statistics costs as much as summarizing a few rows of every class.
         to_outweigh_merge = (256 if self.structure == "full" else 16) * num_classes
         return max(rows, floor_power_of_two(to_outweigh_merge), floor_power_of_two(4 * values))

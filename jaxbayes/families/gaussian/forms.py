@@ -132,7 +132,8 @@ def _shared(classes: Classes, request: Request) -> Choice:
 
     reach = classes.reach(means)
     is_accurate = _expansion_is_accurate(reach * _lengths(points), points, classes, request)
-    candidates = [(linear if is_relative else Shared(linear, factor), is_accurate)]
+    fastest: Form = linear if is_relative else Shared(linear, factor)
+    candidates = [(fastest, is_accurate)]
 
     num_classes, d = means.shape
     # Worth its (K, K) table only if whitening is dear, and while the table is not huge.
