@@ -1,0 +1,1 @@
+"""jaxbayes beside its peers: answers first, then time. Run `python -m benchmarks`."""
