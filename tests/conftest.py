@@ -1,0 +1,40 @@
+import jax
+import pytest
+from hypothesis import settings
+
+from jaxbayes.kernels import tuning
+
+# Users may turn these on, so the library must never rely on implicit promotion.
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_num_cpu_devices", 4)
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(params=["cpu", "accelerator"])
+def each_tuning(request, monkeypatch):
+    """The formulations that either kind of device would get, run on the device at hand."""
+    chosen = getattr(tuning, request.param.upper())
+    monkeypatch.setattr(tuning, "current", lambda: chosen)
+
+
+@pytest.fixture
+def compilations():
+    """A list that gains an item for each program that XLA compiles."""
+    events = []
+
+    def listener(event, duration, **_):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listener)
