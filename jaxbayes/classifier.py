@@ -7,11 +7,11 @@ from typing import Any, Protocol, Self
 import jax
 import jax.numpy as jnp
 
+from jaxbayes.arrays import namespace
 from jaxbayes.inputs import (
     as_array,
     as_parameter,
     float_dtype,
-    namespace,
     nan_unless,
     require,
 )

@@ -1,8 +1,7 @@
 """Rows to statistics, and statistics to a classifier."""
 
 import math
-from collections.abc import Hashable
-from functools import partial
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -10,18 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxbayes import summaries
+from jaxbayes.arrays import all_finite, on_device
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.base import Family, Statistics
-from jaxbayes.inputs import float_dtype, is_traced, nan_unless, require
-from jaxbayes.kernels import tuning
-from jaxbayes.kernels.tiles import Rows, take
-from jaxbayes.priors import as_log_prior, log_of, without
+from jaxbayes.inputs import float_dtype, is_sparse, is_traced, nan_unless, require
+from jaxbayes.priors import as_log_prior, is_log_zero, log_of, without
 from jaxbayes.training_data import (
     TrainingData,
     as_training_data,
-    is_label,
-    narrowed,
-    raise_for_bad_values,
 )
 
 
@@ -59,7 +55,7 @@ def summarize(
 
     Args:
         family: such as `Gaussian("full")`.
-        x: (..., d).
+        x: (..., d), or a SciPy sparse matrix for the families of counts.
         y: (...), integers in [0, num_classes).
         num_classes: K, a Python integer.
         weights: (...). A row of weight 2 counts as two rows; one of weight 0 is left out,
@@ -70,20 +66,18 @@ def summarize(
         ValueError: for a wrong shape or a bad value. Under tracing a bad value gives NaN.
     """
     require_family(family)
-    x, y, weights = as_training_data(x, y, weights, num_classes)
+    x, y, weights = data = as_training_data(family, x, y, weights, num_classes)
     num_rows, dtype = math.prod(y.shape), float_dtype(x.dtype)
     if x.ndim > 2:
-        x, y = x.reshape(num_rows, x.shape[-1]), y.reshape(num_rows)
         weights = None if weights is None else weights.reshape(num_rows)
-    data = TrainingData(x, y, weights)
+        data = TrainingData(x.reshape(num_rows, x.shape[-1]), y.reshape(num_rows), weights)
 
-    on_device, origins = narrowed(data, num_classes, dtype)
-    statistics = _summarize(family, on_device, num_classes, dtype, tuning.current())
-    if origins is not None:
-        statistics = _translated(statistics, origins.astype(dtype))
-    if not is_traced(statistics) and np.isnan(statistics.weight).any():
-        raise_for_bad_values(data, num_classes, dtype)
-        raise ValueError(f"x or weights span more than {dtype} can hold")
+    if is_sparse(x):
+        if is_traced((family, y, weights)):
+            raise TypeError("sparse rows are summarized on the host, so nothing else can be traced")
+        statistics = on_device(summaries.of_host_rows(family, data, num_classes, dtype), dtype)
+    else:
+        statistics = summaries.of_rows(family, data, num_classes, dtype)
     return statistics if axis_name is None else _merged_over(axis_name, statistics)
 
 
@@ -93,6 +87,27 @@ def estimate(family: Family, statistics: Statistics, *, priors: Any = None) -> B
     Priors, (K,), default to the classes' shares of the weight. A class without rows has
     posterior 0 whatever its prior.
     """
+    return _checked(_compiled_estimate, family, statistics, priors)
+
+
+def estimate_on_host(family: Family, statistics: Statistics, priors: Any = None) -> BayesClassifier:
+    """`estimate` in NumPy, in the statistics' own precision. The leaves are NumPy arrays."""
+    with np.errstate(all="ignore"):
+        return _checked(_estimate, family, statistics, priors)
+
+
+def require_family(family: Family) -> Any:
+    if not isinstance(family, Family):
+        raise TypeError(f"family must be one such as jaxbayes.Gaussian('full'), not {family!r}")
+    return family.check_options()
+
+
+def _checked(
+    run: Callable[..., tuple[BayesClassifier, Any]],
+    family: Family,
+    statistics: Statistics,
+    priors: Any,
+) -> BayesClassifier:
     ok = require_family(family)
     if not isinstance(statistics, Statistics):
         raise TypeError(f"statistics must come from summarize, not be {type(statistics).__name__}")
@@ -102,93 +117,28 @@ def estimate(family: Family, statistics: Statistics, *, priors: Any = None) -> B
     if priors is not None:
         log_prior = as_log_prior(priors, len(weight))
         ok &= require(
-            ((weight != 0) & (log_prior != log_of(np.zeros(())))).any(),
+            ((weight != 0) & ~is_log_zero(log_prior)).any(),
             lambda: "every class that has rows has prior 0",
         )
-    model, is_finite = _estimate(family, statistics, log_prior, ok)
+    model, is_finite = run(family, statistics, log_prior, ok)
     require(is_finite, lambda: f"the statistics are not finite in {model.log_prior.dtype}")
     return model
 
 
-def require_family(family: Family) -> Any:
-    if not isinstance(family, Family):
-        raise TypeError(f"family must be one such as jaxbayes.Gaussian('full'), not {family!r}")
-    return family.check_options()
-
-
-def summarize_rows(
-    family: Family,
-    rows: Rows,
-    y: jax.Array,
-    weights: jax.Array | None,
-    num_classes: int,
-    dtype: np.dtype,
-    device_tuning: tuning.Tuning,
-) -> Statistics:
-    """Merge the statistics of tiles. They are all NaN if a row that counts is bad."""
-    num_rows, d = rows.shape
-    height = rows.tile_height(family.tile_rows(num_classes, d, device_tuning))
-
-    def of_tile(index: Any) -> Statistics:
-        start, position = rows.locate(index, height)
-        row_numbers = start + jnp.arange(height, dtype=jnp.int32)
-        is_new = (row_numbers >= index * height) & (row_numbers < rows.valid)
-        labels = take(y, start, height)
-        w = 1 if weights is None else take(weights, start, height).astype(dtype)
-        w = jnp.where(is_new, w, 0).astype(dtype)
-        is_known = is_label(labels, num_classes)
-        w = jnp.where((w == 0) | ((w > 0) & is_known), w, jnp.nan)
-        labels = jnp.where(is_known, labels.astype(jnp.int32), 0)
-        x = rows.read(position, height).reshape(height, d).astype(dtype)
-        return family.summarize(x, labels, w, num_classes, device_tuning)
-
-    if height == num_rows:
-        statistics = of_tile(0)
-    else:
-        statistics = lax.fori_loop(
-            0,
-            tuning.ceil_divide(rows.valid, height),
-            lambda index, merged: merged.combine(of_tile(index), jnp),
-            jax.tree.map(jnp.zeros_like, jax.eval_shape(of_tile, 0)),
-        )
-    return nan_unless(_all_finite(statistics), statistics)
-
-
-@partial(jax.jit, static_argnums=(2, 3, 4))
-def _summarize(
-    family: Family,
-    data: TrainingData,
-    num_classes: int,
-    dtype: np.dtype,
-    device_tuning: tuning.Tuning,
-) -> Statistics:
-    x, y, weights = data
-    if len(x) == 0:  # as one row of no weight
-        x, y, weights = jnp.zeros((1, x.shape[1]), dtype), jnp.zeros(1, jnp.int32), jnp.zeros(1)
-    return summarize_rows(family, Rows.of(x), y, weights, num_classes, dtype, device_tuning)
-
-
-@jax.jit
-def _translated(statistics: Statistics, origins: Any) -> Statistics:
-    return statistics.translated(origins)
-
-
-@jax.jit
 def _estimate(
     family: Family, statistics: Statistics, log_prior: Any, ok: Any
-) -> tuple[BayesClassifier, jax.Array]:
+) -> tuple[BayesClassifier, Any]:
     weight = statistics.weight
     if log_prior is None:
-        log_prior = log_of(weight / weight.sum())
-    model = BayesClassifier(
-        family.estimate(statistics), without(weight == 0, log_prior.astype(weight.dtype))
-    )
-    is_finite = _all_finite(model)
+        masses = family.default_priors(weight)
+        log_prior = log_of(masses / masses.sum())
+    log_prior = without(weight == 0, log_prior.astype(weight.dtype))
+    model = BayesClassifier(family.estimate(statistics), log_prior)
+    is_finite = all_finite(model)
     return nan_unless(ok & is_finite, model), is_finite
 
 
-def _all_finite(tree: Any) -> jax.Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+_compiled_estimate = jax.jit(_estimate)
 
 
 def _merged_over(axis_name: Hashable, statistics: Statistics) -> Statistics:
@@ -202,4 +152,4 @@ def _merged_over(axis_name: Hashable, statistics: Statistics) -> Statistics:
 
     parts = jax.tree.map(gathered, statistics)
     empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[0]), parts)
-    return lax.scan(lambda merged, part: (merged.combine(part, jnp), None), empty, parts)[0]
+    return lax.scan(lambda merged, part: (merged.combine(part), None), empty, parts)[0]

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbayes.arrays import namespace
+
 AnyArray = jax.Array | np.ndarray
 
 
@@ -16,8 +18,11 @@ def as_array(value: Any, name: str) -> AnyArray:
     if type(value) is not np.ndarray:
         if isinstance(value, jax.Array):
             return _require_real(value, name)
-        if hasattr(value, "toarray"):
-            raise TypeError(f"{name} is a sparse matrix; pass a dense array, as from .toarray()")
+        if is_sparse(value):
+            raise TypeError(
+                f"{name} is a sparse matrix, which only the count families take, as rows, and not "
+                "with a negative threshold; pass a dense array, as from .toarray()"
+            )
         if np.ma.is_masked(value):
             value = value.astype(np.float64).filled(np.nan)
         try:
@@ -32,6 +37,17 @@ def as_array(value: Any, name: str) -> AnyArray:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must hold real numbers: {error}") from None
     return _require_real(value, name)
+
+
+def is_sparse(value: Any) -> bool:
+    return hasattr(type(value), "tocsr")
+
+
+def as_sparse_rows(value: Any) -> Any:
+    """A SciPy matrix in CSR format."""
+    if value.ndim != 2:
+        raise ValueError(f"x has shape {value.shape}; a sparse x must be (rows, features)")
+    return _require_real(value.tocsr(), "x")
 
 
 def _require_real(array: AnyArray, name: str) -> AnyArray:
@@ -65,11 +81,6 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def namespace(*arrays: Any) -> Any:
-    """NumPy for concrete values, so that they can be checked even inside `jit`."""
-    return jnp if is_traced(arrays) else np
-
-
 @contextmanager
 def eagerly(*, x64: bool) -> Iterator[None]:
     """Step outside any transformation, where alone it is safe to switch float64 on."""
@@ -93,7 +104,7 @@ def require(ok: Any, describe: Callable[..., str]) -> Any:
 def nan_unless(ok: Any, tree: Any) -> Any:
     if ok is True:
         return tree
-    return jax.tree.map(lambda leaf: jnp.where(ok, leaf, jnp.nan), tree)
+    return jax.tree.map(lambda leaf: namespace(leaf).where(ok, leaf, np.nan), tree)
 
 
 def as_parameter(value: Any, name: str) -> AnyArray:

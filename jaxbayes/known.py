@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbayes import origins
+from jaxbayes.arrays import namespace
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.gaussian import GaussianLikelihood
 from jaxbayes.families.gaussian.factors import Structure, diagonal_of, inverse_cholesky, outer
@@ -17,7 +18,6 @@ from jaxbayes.inputs import (
     eagerly,
     float_dtype,
     is_traced,
-    namespace,
     nan_unless,
     require,
 )

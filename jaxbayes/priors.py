@@ -3,30 +3,39 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxbayes.inputs import AnyArray, as_parameter, namespace, nan_unless, require
+from jaxbayes.arrays import namespace
+from jaxbayes.inputs import as_parameter, nan_unless, require
 
 # Stands for log 0 in a model's leaves, where weight decay would turn -inf into NaN.
 _LOG_ZERO = -1e30
 
 
-def log_of(masses: AnyArray) -> AnyArray:
-    xp = jnp if isinstance(masses, jax.Array) else np
+def log_of(masses: Any) -> Any:
+    xp = namespace(masses)
     return xp.where(masses == 0, _LOG_ZERO, xp.log(xp.where(masses == 0, 1, masses)))
 
 
-def without(is_impossible: jax.Array, log_prior: jax.Array) -> jax.Array:
-    return jnp.where(is_impossible, _LOG_ZERO, log_prior)
+def is_log_zero(logs: Any) -> Any:
+    return logs < 1e-10 * _LOG_ZERO
+
+
+def without(is_impossible: Any, logs: Any) -> Any:
+    return namespace(logs).where(is_impossible, _LOG_ZERO, logs)
+
+
+def plain(logs: Any) -> Any:
+    """With -inf for log 0."""
+    return namespace(logs).where(is_log_zero(logs), -np.inf, logs)
 
 
 def normalised(log_prior: jax.Array) -> jax.Array:
     """Log-probabilities that sum to one, with -inf for the impossible classes."""
-    return jax.nn.log_softmax(jnp.where(log_prior < 1e-10 * _LOG_ZERO, -jnp.inf, log_prior))
+    return jax.nn.log_softmax(plain(log_prior))
 
 
-def as_log_prior(priors: Any, num_classes: int) -> AnyArray:
+def as_log_prior(priors: Any, num_classes: int) -> Any:
     """Check users' priors, which may have any positive sum, and take their logarithm."""
     priors = as_parameter(priors, "priors")
     if priors.shape != (num_classes,):

@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
@@ -9,18 +11,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbayes import chunks, origins
+from jaxbayes import chunks, origins, sparse
 from jaxbayes.inputs import (
     AnyArray,
     as_array,
+    as_sparse_rows,
     eagerly,
     float_dtype,
+    is_sparse,
     is_traced,
     loses_digits,
     transferable,
 )
 from jaxbayes.kernels import tuning
-from jaxbayes.kernels.forms import Choice, Form, Opaque
+from jaxbayes.kernels.counts import Counts
+from jaxbayes.kernels.forms import Choice, Form, Given, Opaque
 from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk
 from jaxbayes.kernels.reductions import Output
 from jaxbayes.priors import normalised
@@ -62,11 +67,32 @@ class KernelLikelihood(ABC):
 
     @abstractmethod
     def translated(self, origin: np.ndarray) -> Self:
-        """The likelihood of `x - origin`, for a two-part origin (2, d)."""
+        """The likelihood of `x - origin`, for a two-part origin (2, d), 0 in counted columns."""
+
+    def measured_columns(self) -> np.ndarray:
+        """Which columns have no natural zero, and so may be centred. The others are counted."""
+        return np.ones(self.shape[1], bool)
+
+    def has_density(self) -> bool:
+        """False if the scores only rank the classes."""
+        return True
+
+    def takes_sparse(self) -> bool:
+        return False
 
     def log_prob(self, x: Any) -> jax.Array:
         """log p(x | class): (..., d) -> (..., K)"""
         return Scorer(self, None, None)("scores", x)
+
+
+class DiscreteLikelihood(KernelLikelihood):
+    """One whose columns are all counts or codes."""
+
+    def measured_columns(self) -> np.ndarray:
+        return np.zeros(self.shape[1], bool)
+
+    def translated(self, origin: np.ndarray) -> Self:
+        return self
 
 
 @partial(jax.jit, static_argnames="request")
@@ -101,11 +127,16 @@ class Scorer:
         )
         self._forms: dict[Request, tuple[Any, Any]] = {}
         self._programs: dict[tuple[Any, ...], tuple[Program, bool]] = {}
+        self._sparse_programs: dict[Program, tuple[Counts, Program]] = {}
 
     def __call__(self, output: Output, x: Any) -> jax.Array:
         x = self.as_rows(x)
-        if not isinstance(x, np.ndarray):
+        if isinstance(x, jax.Array):
             return evaluate(self._program(output, x)[0], x)
+        if is_sparse(x):
+            if self.is_traced:
+                raise TypeError("sparse rows are scored on the host, so the model cannot be traced")
+            return jnp.asarray(self.in_chunks(output, x))
         if self.is_traced:
             return self._on_host_rows_under_tracing(output, x)
         program, needs_x64 = self._program(output, x)
@@ -122,8 +153,9 @@ class Scorer:
         with eagerly(x64=True):
             return evaluate(program, x)
 
-    def as_rows(self, x: Any) -> AnyArray:
-        x = as_array(x, "x")
+    def as_rows(self, x: Any) -> Any:
+        stays_sparse = is_sparse(x) and self._is_built_in and self._parts[0].takes_sparse()
+        x = as_sparse_rows(x) if stays_sparse else as_array(x, "x")
         if x.ndim == 0 or self._num_features not in (None, x.shape[-1]) or x.shape[-1] == 0:
             expected = self._num_features or "features"
             raise ValueError(f"x has shape {x.shape}, but the model takes (..., {expected})")
@@ -142,26 +174,59 @@ class Scorer:
         return self._parts[0].shape[:1] if log_prior is None else log_prior.shape, dtype
 
     def in_chunks(
-        self, output: Output, x: np.ndarray, out: np.ndarray | None = None, progress: bool = False
+        self,
+        output: Output,
+        x: Any,
+        out: np.ndarray | None = None,
+        progress: bool = False,
+        finish: Callable[[np.ndarray, slice], np.ndarray] | None = None,
     ) -> np.ndarray:
-        """The result for host rows, in bounded memory and from one of a few compiled programs."""
+        """The result for host rows, in bounded memory and from one of a few compiled programs.
+
+        `finish` may check or convert a chunk's result, while that is still in cache.
+        """
         program, needs_x64 = self._program(output, x)
         shape, dtype = self.result_type(output, x)
         if out is None:
             out = chunks.aligned_empty(x.shape[:-1] + shape, dtype)
-        rows, results = chunks.RowView(x, x.ndim - 1), chunks.RowView(out, x.ndim - 1)
-        result_bytes = dtype.itemsize * math.prod(shape)
-        max_rows = min(rows.max_chunk_rows, chunks.COPY_BYTES // result_bytes)
-        plan = chunks.schedule(rows.shape[0], x.shape[-1] * self._cost_per_value, max_rows)
+        results = chunks.RowView(out, x.ndim - 1)
+        max_rows = chunks.COPY_BYTES // (dtype.itemsize * math.prod(shape))
+
+        if is_sparse(x):
+            form, program = self._on_sparse_rows(program)
+            plan = sparse.schedule(x, chunks.COPY_BYTES // form.bias.nbytes)
+
+            def chunk_of(span: slice) -> chunks.Chunk:
+                scores = chunks.RowView(form.sparse_scores(sparse.rows_of(x, span)).T, 1)
+                return chunks.Chunk.of(scores, slice(0, scores.shape[0]), plan.capacity)
+        else:
+            rows = chunks.RowView(x, x.ndim - 1)
+            cost = x.shape[-1] * self._cost_per_value
+            plan = chunks.schedule(rows.shape[0], cost, min(rows.max_chunk_rows, max_rows))
+
+            def chunk_of(span: slice) -> chunks.Chunk:
+                return chunks.Chunk.of(rows, span, plan.capacity)
 
         def work(span: slice) -> None:
-            result = _evaluate_chunk(program, chunks.Chunk.of(rows, span, plan.capacity))
-            results[span] = np.asarray(result)[: span.stop - span.start]
+            result = np.asarray(_evaluate_chunk(program, chunk_of(span)))[: span.stop - span.start]
+            results[span] = result if finish is None else finish(result, span)
 
         x64 = needs_x64 or jax.enable_x64.value
         for _ in chunks.map_chunks(work, plan, x64=x64, progress=progress):
             pass
         return out
+
+    def _on_sparse_rows(self, program: Program) -> tuple[Counts, Program]:
+        """The form in NumPy, for SciPy to multiply, and the program that reduces its scores."""
+        if program not in self._sparse_programs:
+            choice: Any = program.form
+            # In Fortran order, each feature's weights are side by side.
+            form = jax.tree.map(lambda a: np.array(a, order="F"), choice.forms[int(choice.index)])
+            self._sparse_programs[program] = (
+                form,
+                replace(program, form=Given(np.zeros_like(form.bias))),
+            )
+        return self._sparse_programs[program]
 
     def _program(self, output: Output, x: AnyArray) -> tuple[Program, bool]:
         """The program for such rows, and whether it centres them in float64."""
@@ -170,6 +235,8 @@ class Scorer:
         if key in self._programs:
             return self._programs[key]
 
+        if output == "log_density" and self._is_built_in and not self._parts[0].has_density():
+            raise TypeError(f"{type(self._parts[0]).__name__} has no density")
         dtype = float_dtype(self._dtype, x.dtype)
         is_wide = self._is_built_in and loses_digits(x, dtype)
         centring_dtype = np.dtype(np.float64) if is_wide else dtype
@@ -192,7 +259,8 @@ class Scorer:
             # The value nearest zero: no row is further from it than twice its own size.
             sizes = np.where(np.isnan(rows), np.inf, np.abs(rows))
             nearest = rows[sizes.argmin(axis=0), np.arange(rows.shape[1])]
-            origin, _ = origins.split(np.where(np.abs(nearest) < 1e38, nearest, 0))
+            is_usable = likelihood.measured_columns() & (np.abs(nearest) < 1e38)
+            origin, _ = origins.split(np.where(is_usable, nearest, 0))
             likelihood, x = likelihood.translated(origin), x - origin[0] - origin[1]
         with np.errstate(over="ignore"):  # such rows get -1 like any that overflow
             narrowed = jnp.asarray(x.astype(dtype))

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbayes import origins
-from jaxbayes.inputs import as_array, is_traced, loses_digits, require, transferable
+from jaxbayes.families.base import Family
+from jaxbayes.inputs import (
+    as_array,
+    as_sparse_rows,
+    is_sparse,
+    is_traced,
+    loses_digits,
+    require,
+    transferable,
+)
 
 
 class TrainingData(NamedTuple):
@@ -15,11 +24,20 @@ class TrainingData(NamedTuple):
     weights: Any  # (...) or None
 
 
-def as_training_data(x: Any, y: Any, weights: Any, num_classes: int) -> TrainingData:
+class BadValue(ValueError):
+    """A cell that the family cannot have. The message and the cell's value are its `args`."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def as_training_data(
+    family: Family, x: Any, y: Any, weights: Any, num_classes: int
+) -> TrainingData:
     """Convert the arguments and check their shapes."""
     if operator.index(num_classes) < 1:
         raise ValueError(f"num_classes must be at least 1, not {num_classes}")
-    x = as_array(x, "x")
+    x = as_sparse_rows(x) if is_sparse(x) and family.takes_sparse() else as_array(x, "x")
     try:
         y = as_array(y, "y")
     except ValueError as error:
@@ -43,17 +61,27 @@ def is_label(y: Any, num_classes: int) -> Any:
     return (y >= 0) & (y <= min(num_classes - 1, np.iinfo(y.dtype).max))
 
 
-def raise_for_bad_values(
-    data: TrainingData, num_classes: int, dtype: np.dtype, first_row: int = 0
+def raise_for_bad_cells(
+    family: Family, x: Any, dtype: np.dtype, first_row: int = 0, counts: Any = True
 ) -> None:
-    """Name the first bad value in concrete, flattened data. Rows of no weight may hold anything.
+    """Name the first impossible cell of host rows (n, d), among the rows that `counts` marks."""
+    cells = np.asarray(x.data if is_sparse(x) else x, float)
+    is_bad = ~family.allows(cells) | (np.abs(cells) > np.finfo(dtype).max)
+    where = np.nonzero(is_bad)
+    rows, columns = (index[is_bad] for index in x.tocoo().coords) if is_sparse(x) else where
+    for i in np.flatnonzero(np.broadcast_to(counts, x.shape[:1])[rows])[:1]:
+        value, row, column = cells[where][i], first_row + rows[i], columns[i]
+        needed = f"values must be {family.requirement(column)} in {dtype}"
+        raise BadValue(f"x is {value} in row {row}, column {column}; {needed}", value)
 
-    It reads everything again, so call it once the statistics have come out NaN.
-    """
-    largest = float(np.finfo(dtype).max)
+
+def raise_for_bad_values(
+    family: Family, data: TrainingData, num_classes: int, dtype: np.dtype, first_row: int = 0
+) -> None:
+    """Say why concrete, flattened data gave NaN statistics. Rows of no weight may hold anything."""
     weights = np.ones(len(data.y)) if data.weights is None else np.asarray(data.weights, float)
     require(
-        (weights >= 0) & (weights <= largest),
+        (weights >= 0) & (weights <= np.finfo(dtype).max),
         lambda i: f"row {first_row + i} has weight {weights[i]}; weights are finite and >= 0",
     )
     y = np.asarray(data.y)
@@ -63,53 +91,64 @@ def raise_for_bad_values(
             f"row {first_row + i} has label {y[i]}; labels are integers in [0, {num_classes})"
         ),
     )
-    x = np.asarray(data.x, float)
-    require(
-        (np.abs(x) <= largest) | (weights == 0)[:, None],
-        lambda i, j: f"x is {x[i, j]} in row {first_row + i}, column {j}: not a finite {dtype}",
-    )
+    raise_for_bad_cells(family, data.x, dtype, first_row, weights > 0)
+    raise ValueError(f"x or weights span more than {dtype} can hold")
 
 
 def narrowed(
-    data: TrainingData, num_classes: int, dtype: np.dtype
+    family: Family, data: TrainingData, num_classes: int, dtype: np.dtype
 ) -> tuple[TrainingData, np.ndarray | None]:
     """Flattened data whose host arrays JAX can take as they are, and each class's origin, if any.
 
-    Rows with more digits than `dtype` are first centred on a row of their own class.
+    Measurements with more digits than `dtype` are first centred on a row of their own class.
     """
     x, y, weights = data
-    class_origins = None
+    class_origins, is_measured = None, family.measured_columns(x.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):  # bad values are named later
-        if isinstance(y, np.ndarray):
+        if isinstance(y, np.ndarray) and y.dtype != np.int32:
             y = np.where(is_label(y, num_classes), y.astype(np.int32), -1)
         if isinstance(weights, np.ndarray):
             weights = weights.astype(dtype, copy=False)
         if loses_digits(x, dtype) and len(x):
-            x, class_origins = _centred_by_class(TrainingData(x, y, weights), num_classes, dtype)
+            groups = _groups(y, num_classes)
+            points = _a_value_of_each_class(x, groups, weights, num_classes)
+            is_usable = is_measured & (np.abs(points) <= np.finfo(dtype).max)
+            class_origins, _ = origins.split(np.where(is_usable, points, 0))
+            x = _centred(x, class_origins.sum(axis=0), groups, dtype)
         elif isinstance(x, np.ndarray):
             x = x.astype(transferable(x.dtype), copy=False)
     return TrainingData(x, y, weights), class_origins
 
 
-def _centred_by_class(
-    data: TrainingData, num_classes: int, dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray]:
-    x, y, weights = data
-    if weights is None or is_traced(weights):
-        candidates = np.arange(len(x))
-    else:
-        candidates = np.flatnonzero(np.asarray(weights) > 0)
-    anchors = np.full(num_classes, candidates[0] if len(candidates) else 0)
-    groups = np.zeros(len(x), np.int32) if is_traced(y) else np.asarray(y).astype(np.int32)
-    groups = groups.clip(0, num_classes - 1)
-    anchors[groups[candidates[::-1]]] = candidates[::-1]
+def _groups(y: Any, num_classes: int) -> np.ndarray:
+    """The classes, or one group for all rows if the labels are traced."""
+    if is_traced(y):
+        return np.zeros(len(y), np.int32)
+    return np.asarray(y).astype(np.int32).clip(0, num_classes - 1)
 
-    points = x[anchors].astype(np.float64)
-    class_origins, _ = origins.split(np.where(np.abs(points) <= np.finfo(dtype).max, points, 0))
-    centres = class_origins.sum(axis=0)
+
+def _a_value_of_each_class(
+    x: np.ndarray, groups: np.ndarray, weights: Any, num_classes: int
+) -> np.ndarray:
+    is_known = weights is not None and not is_traced(weights)
+    counts = np.asarray(weights) > 0 if is_known else np.ones(len(x), bool)
+
+    def first_rows(usable: np.ndarray) -> np.ndarray:
+        backwards = np.flatnonzero(usable)[::-1]
+        rows = np.full(num_classes, usable.argmax())
+        rows[groups[backwards]] = backwards
+        return rows
+
+    points = x[first_rows(counts)].astype(np.float64)
+    for j in np.flatnonzero(np.isnan(points).any(axis=0)):  # missing cells
+        points[:, j] = x[first_rows(counts & ~np.isnan(x[:, j])), j]
+    return points
+
+
+def _centred(x: np.ndarray, centres: np.ndarray, groups: np.ndarray, dtype: np.dtype) -> np.ndarray:
     rows = np.empty(x.shape, dtype)
     step = max(2**15 // x.shape[1], 1)  # the float64 temporaries stay in cache
     for start in range(0, len(x), step):
         span = slice(start, start + step)
         rows[span] = x[span] - centres.take(groups[span], axis=0)
-    return rows, np.asarray(class_origins)
+    return rows

@@ -1,36 +1,44 @@
 """What fitting needs from a family of distributions."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar, get_args
 
 import jax
 import numpy as np
 
-from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.arrays import namespace
+from jaxbayes.families.groups import Groups
+from jaxbayes.inputs import as_parameter, require
+from jaxbayes.kernels.tuning import Tuning, floor_power_of_two
 from jaxbayes.scoring import KernelLikelihood
+
+# What a NaN cell means: bad input, or a value that was not observed and is left out.
+Missing = Literal["error", "marginalize"]
+
+S = TypeVar("S", bound="Statistics")
 
 
 class Statistics(ABC):
     """All that a family keeps of its training rows. An immutable pytree."""
 
-    weight: jax.Array  # (K,), each class's sum of row weights
+    weight: Any  # (K,), each class's sum of row weights
 
     def merge(self, other: Self) -> Self:
         """The statistics of both sets of rows. NumPy leaves are merged in NumPy."""
         if _layout(self) != _layout(other):
             raise ValueError(f"cannot merge statistics of {self.describe()} and {other.describe()}")
         if all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves((self, other))):
-            with np.errstate(over="ignore", invalid="ignore"):  # estimate reports these
-                return self.combine(other, np)
+            with np.errstate(all="ignore"):  # estimate reports what is not finite
+                return self.combine(other)
         return _merge(self, other)
 
-    @abstractmethod
-    def combine(self, other: Self, xp: Any) -> Self:
-        """`merge`, unchecked, in the array namespace `xp`. Either side may have empty classes."""
+    def combine(self, other: Self) -> Self:
+        """`merge`, unchecked. Either side may have empty classes. Plain sums just add."""
+        return jax.tree.map(lambda a, b: a + b, self, other)
 
-    @abstractmethod
     def translated(self, origins: Any) -> Self:
         """The statistics of the same rows, each plus its class's two-part origin (2, K, d)."""
+        return self
 
     @abstractmethod
     def describe(self) -> str:
@@ -44,26 +52,90 @@ def _layout(statistics: Statistics) -> tuple[Any, ...]:
 
 @jax.jit
 def _merge(first: Statistics, second: Statistics) -> Statistics:
-    return first.combine(second, jax.numpy)
+    return first.combine(second)
 
 
 class Family(ABC):
-    """A kind of class-conditional distribution. Its numeric options are pytree leaves."""
+    """A kind of class-conditional distribution. Its numeric options are pytree leaves.
+
+    `summarize` and `estimate` run on JAX or NumPy arrays, whichever they are given.
+    """
 
     @abstractmethod
     def check_options(self) -> Any:
         """Raise for a bad concrete option; return whether the traced ones are good."""
 
     @abstractmethod
-    def tile_rows(self, num_classes: int, num_features: int, tuning: Tuning) -> int:
-        """How many rows to summarize at once."""
+    def allows(self, x: Any) -> Any:
+        """Which of the training values (n, d) are possible."""
 
     @abstractmethod
-    def summarize(
-        self, x: jax.Array, y: jax.Array, weights: jax.Array, num_classes: int, tuning: Tuning
-    ) -> Statistics:
+    def requirement(self, column: int) -> str:
+        """What `allows` asks of a column, to follow "values must be"."""
+
+    @abstractmethod
+    def summarize(self, x: Any, weights: Any, groups: Groups) -> Statistics:
         """One tile's statistics. A bad value shows as NaN, unless its row has no weight."""
 
     @abstractmethod
     def estimate(self, statistics: Any) -> KernelLikelihood:
         """The fitted likelihood, under which a class without rows is impossible."""
+
+    def default_priors(self, weight: Any) -> Any:
+        return weight
+
+    def takes_sparse(self) -> bool:
+        return False
+
+    def measured_columns(self, num_features: int) -> np.ndarray:
+        """Which columns have no natural zero, and so may be centred. The others are counted."""
+        return np.zeros(num_features, bool)
+
+    def tile_rows(self, num_classes: int, num_features: int, tuning: Tuning) -> int:
+        """How many rows to summarize at once."""
+        return rows_per_tile(num_features, num_classes, 16, tuning)
+
+    def _own(self, statistics: Statistics, kind: type[S], /, **fields: Any) -> S:
+        if not isinstance(statistics, kind) or any(
+            getattr(statistics, name) != value for name, value in fields.items()
+        ):
+            raise ValueError(f"{self} cannot use statistics of {statistics.describe()}")
+        return statistics
+
+
+def rows_per_tile(values_per_row: int, num_classes: int, merge_cost: int, tuning: Tuning) -> int:
+    """`merge_cost` is how many rows of every class it takes to outweigh merging a tile."""
+    rows = tuning.tile_rows(values_per_row + (0 if tuning.scatter_adds else num_classes), 2)
+    return max(rows, floor_power_of_two(merge_cost * num_classes))
+
+
+def check_choice(name: str, value: Any, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise ValueError(f"{name} is {value!r}; use one of {get_args(choices)}")
+
+
+def check_number(name: str, option: Any, least: float, most: float) -> Any:
+    value = as_parameter(option, name)
+    if value.ndim:
+        raise ValueError(f"{name} has shape {value.shape}; pass one number, or use jax.vmap")
+    is_good = (value >= least) & (value <= most) & namespace(value).isfinite(value)
+    return require(is_good, lambda: f"{name} must be in [{least}, {most}], not {value}")
+
+
+def check_alpha(option: Any) -> Any:
+    alpha = as_parameter(option, "alpha")
+    return require(
+        (alpha >= 0) & (alpha < np.inf),
+        lambda *j: f"alpha must be finite and not negative, not {alpha[j]}",
+    )
+
+
+def alpha_by_feature(option: Any, num_features: int, like: Any) -> Any:
+    """A smoothing count, given once or for each feature, as (d,)."""
+    xp = namespace(like)
+    alpha = xp.asarray(option, like.dtype)
+    if alpha.shape not in ((), (num_features,)):
+        raise ValueError(
+            f"alpha has shape {alpha.shape}; pass one number, or one a feature: ({num_features},)"
+        )
+    return xp.broadcast_to(alpha, (num_features,))

@@ -22,10 +22,12 @@ class Diagonal(ScalarForm):
     shifts: jax.Array  # (K, d)
     bias: jax.Array
 
+    def whitened(self, x: jax.Array, k: jax.Array) -> jax.Array:
+        return centred(x, self.centres[k], self.bias) * self.scales[k, None] - self.shifts[k, None]
+
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         def score(k: jax.Array) -> jax.Array:
-            z = centred(x, self.centres[k], self.bias) * self.scales[k, None] - self.shifts[k, None]
-            return self.bias[k] - 0.5 * jnp.sum(z * z, axis=1)
+            return self.bias[k] - 0.5 * jnp.sum(self.whitened(x, k) ** 2, axis=1)
 
         return map_classes(score, len(self.bias), x.size, tuning)
 
@@ -66,3 +68,23 @@ class ExpandedDiagonal(Form):
 
     def scratch_per_row(self, num_features: int) -> int:
         return 2 * (num_features + len(self.bias))
+
+
+@pytree
+class IncompleteDiagonal(Form):
+    """`Diagonal` plus a normaliser for each feature, over the cells that are not NaN."""
+
+    whole: Diagonal
+    normalisers: jax.Array  # (K, d)
+    bias: jax.Array
+
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        is_observed = x == x
+        x = jnp.where(is_observed, x, jnp.zeros_like(x))  # keeps NaN out of gradients
+
+        def score(k: jax.Array) -> jax.Array:
+            z = jnp.where(is_observed, self.whole.whitened(x, k), 0)
+            terms = jnp.where(is_observed, self.normalisers[k, None], 0) - 0.5 * z * z
+            return self.bias[k] + terms.sum(axis=1)
+
+        return map_classes(score, len(self.bias), x.size, tuning)

@@ -94,6 +94,16 @@ class Opaque(Form):
         return num_features * len(self.bias)
 
 
+@pytree
+class Given(Form):
+    """Rows that are already scores."""
+
+    bias: Any
+
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        return x.T + self.bias[:, None]
+
+
 def contract(subscripts: str, *operands: jax.Array) -> jax.Array:
     """`einsum` at full precision. A GPU's default, TF32, changes labels."""
     return jnp.einsum(subscripts, *operands, precision=lax.Precision.HIGHEST)

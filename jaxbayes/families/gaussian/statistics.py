@@ -3,15 +3,13 @@
 from dataclasses import field, replace
 from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
-from jax import lax
+import numpy as np
 
-from jaxbayes.families.base import Statistics
-from jaxbayes.families.gaussian.factors import Structure, outer
-from jaxbayes.kernels.class_sums import class_outer_products, class_sums, heaviest_rows
-from jaxbayes.kernels.forms import contract, pytree
-from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.arrays import divide, frozen, inner_products, namespace
+from jaxbayes.families.base import Missing, Statistics
+from jaxbayes.families.gaussian.factors import Structure, diagonal_of, outer
+from jaxbayes.families.groups import Groups
+from jaxbayes.kernels.forms import pytree
 from jaxbayes.origins import difference, split
 
 # A row of zero weight stays in the sums, which keeps the gradient with respect to that weight,
@@ -27,89 +25,137 @@ class GaussianStatistics(Statistics):
     Scatter is in units of `scale`, so it neither overflows nor underflows.
     """
 
-    weight: jax.Array  # (K,)
-    rows: jax.Array  # (K,), how many have positive weight
-    origin: jax.Array  # (2, K, d)
-    offset: jax.Array  # (K, d)
-    scale: jax.Array  # (d,), about the widest spread within a class; 0 if there is none
-    scatter: jax.Array  # (K, d, d), (d, d) or (K, d)
+    weight: Any  # (K,)
+    observed: Any  # (K, 1), the weight again; or (K, d), less that of missing cells
+    rows: Any  # likewise, the number of rows with positive weight
+    origin: Any  # (2, K, d)
+    offset: Any  # (K, d)
+    scale: Any  # (d,), about the widest spread within a class; 0 if there is none
+    scatter: Any  # (K, d, d), (d, d) or (K, d)
     structure: Structure = field(metadata={"static": True})
 
     @classmethod
     def of(
-        cls,
-        x: jax.Array,
-        y: jax.Array,
-        weights: jax.Array,
-        num_classes: int,
-        structure: Structure,
-        tuning: Tuning,
+        cls, x: Any, weights: Any, groups: Groups, structure: Structure, missing: Missing
     ) -> Self:
-        def by_class(values: jax.Array) -> jax.Array:
-            return class_sums(values, y, num_classes, tuning)
+        xp, w = namespace(x), weights[:, None]
+        if missing == "marginalize":
+            w = xp.where(xp.isnan(x), 0, w)
+        counts = w > 0
+        observed, rows = groups.sums(w), groups.sums(counts.astype(x.dtype))
+        anchor = xp.take_along_axis(x, groups.heaviest(frozen(w)), axis=0)
+        anchor = xp.where(observed > 0, frozen(anchor), 0)
 
-        w, counts = weights[:, None], (weights > 0)[:, None]
-        weight, rows = by_class(weights), by_class((weights > 0).astype(x.dtype))
-        is_present = (weight > 0)[:, None]
-        anchor = x[heaviest_rows(lax.stop_gradient(weights), y, num_classes, tuning)]
-        anchor = jnp.where(is_present, lax.stop_gradient(anchor), 0)
-
-        spread = x - anchor[y]
-        scale = lax.stop_gradient(jnp.where(counts, jnp.abs(spread), 0)).max(axis=0)
-        unit = jnp.where(scale > 0, scale, 1)[None]
-        spread = jnp.where(counts | (jnp.abs(spread) < _FAR * unit), spread, 0) / unit
-        mean = by_class(w * spread) / jnp.where(is_present, weight[:, None], 1)
-        spread -= mean[y]
+        spread = x - anchor[groups.y]
+        scale = frozen(xp.where(counts, xp.abs(spread), 0)).max(axis=0)
+        unit = xp.where(scale > 0, scale, 1)[None]
+        spread = xp.where(counts | (xp.abs(spread) < _FAR * unit), spread, 0) / unit
+        mean = divide(groups.sums(w * spread), observed)
+        spread -= mean[groups.y]
 
         match structure:
             case "full":
-                scatter = class_outer_products(spread, weights, y, num_classes, tuning)
+                scatter = groups.outer_products(spread, weights)
             case "shared":
-                scatter = contract("ni,nj->ij", w * spread, spread)
+                scatter = inner_products(w * spread, spread)
             case "diagonal":
-                scatter = by_class(w * spread * spread)
+                scatter = groups.sums(w * spread * spread)
         origin, rest = split(anchor)
-        return cls(weight, rows, origin, rest + mean * unit, scale, scatter, structure)
+        weight = observed[:, 0] if missing == "error" else groups.sums(weights)
+        return cls(weight, observed, rows, origin, rest + mean * unit, scale, scatter, structure)
 
-    def combine(self, other: Self, xp: Any) -> Self:
-        frozen = lax.stop_gradient if xp is jnp else lambda array: array
-        weight = self.weight + other.weight
-        lighter = xp.where(self.weight >= other.weight, other.weight, self.weight)
-        share = lighter / xp.where(weight > 0, weight, 1)
+    def combine(self, other: Self) -> Self:
+        xp = namespace(self.weight)
+        observed, is_heavier = self.observed + other.observed, self.observed >= other.observed
+        lighter = xp.where(is_heavier, other.observed, self.observed)
+        share = divide(lighter, observed)
 
         # Step from the heavier side's mean toward the lighter's.
-        is_heavier = (self.weight >= other.weight)[:, None]
         gap = difference(other.origin, self.origin) + (other.offset - self.offset)
-        gap = xp.where(lighter[:, None] > 0, xp.where(is_heavier, gap, -gap), 0)
+        gap = xp.where(lighter > 0, xp.where(is_heavier, gap, -gap), 0)
         origin = xp.where(is_heavier[None], self.origin, other.origin)
-        offset = xp.where(is_heavier, self.offset, other.offset) + share[:, None] * gap
+        offset = xp.where(is_heavier, self.offset, other.offset) + share * gap
 
         scale = frozen(xp.maximum(xp.maximum(self.scale, other.scale), xp.abs(gap).max(axis=0)))
-        unit = xp.where(scale > 0, scale, 1)
-        gap = gap / unit[None]
-        weighted_gap = (lighter * (1 - share))[:, None] * gap
+        gap = divide(gap, scale[None])
+        weighted_gap = lighter * (1 - share) * gap
         match self.structure:
             case "full":
                 between = weighted_gap[:, :, None] * gap[:, None, :]
-            case "shared" if xp is jnp:
-                between = contract("ki,kj->ij", weighted_gap, gap)
             case "shared":
-                between = weighted_gap.T @ gap
+                between = inner_products(weighted_gap, gap)
             case "diagonal":
                 between = weighted_gap * gap
-
-        def in_new_units(side: GaussianStatistics) -> Any:
-            ratio = frozen(side.scale) / unit
-            factor = ratio**2 if self.structure == "diagonal" else outer(ratio)
-            return side.scatter * xp.broadcast_to(factor, side.scatter.shape)
-
-        scatter = in_new_units(self) + in_new_units(other) + between
-        rows = self.rows + other.rows
-        return type(self)(weight, rows, origin, offset, scale, scatter, self.structure)
+        scatter = self._scatter_in(scale) + other._scatter_in(scale) + between
+        weight, rows = self.weight + other.weight, self.rows + other.rows
+        return type(self)(weight, observed, rows, origin, offset, scale, scatter, self.structure)
 
     def translated(self, origins: Any) -> Self:
-        offset = self.origin[0] + self.origin[1] + self.offset
-        return replace(self, origin=origins, offset=offset)
+        return replace(self, origin=origins, offset=self.means())
 
     def describe(self) -> str:
         return f"Gaussian({self.structure!r}) with (classes, features) = {self.offset.shape}"
+
+    def means(self) -> Any:
+        return self.origin[0] + self.origin[1] + self.offset
+
+    def centred_means(self) -> tuple[Any, Any, Any]:
+        """The heaviest class's origin (2, 1, d) and offset (1, d), and each mean relative to it."""
+        xp, heaviest = namespace(self.weight), self.observed.argmax(axis=0)[None]
+        origin = xp.take_along_axis(self.origin, heaviest[None], axis=1)
+        offset = xp.take_along_axis(self.offset, heaviest, axis=0)
+        means = difference(self.origin, origin) + (self.offset - offset)
+        return origin, offset, xp.where(self.observed > 0, means, 0)
+
+    def between_classes(self, means: Any) -> tuple[Any, Any]:
+        """The weighted mean and variance, over the classes, of values (K, d)."""
+        shares = divide(self.observed, self.observed.sum(axis=0, keepdims=True))
+        centre = (shares * means).sum(axis=0)
+        return centre, (shares * (means - centre[None]) ** 2).sum(axis=0)
+
+    def per_class(self) -> Any:
+        """The covariance of each class, in units of `scale`. Not for "shared"."""
+        is_full = self.structure == "full"
+        return divide(self.scatter, self.observed[..., None] if is_full else self.observed)
+
+    def pooled(self) -> Any:
+        """The covariance within classes, in units of `scale`: (d, d), or (d,) if diagonal."""
+        if self.structure == "diagonal":
+            return divide(self.scatter.sum(axis=0), self.observed.sum(axis=0))
+        scatter = self.scatter if self.structure == "shared" else self.scatter.sum(axis=0)
+        return scatter / self.weight.sum()
+
+    def variances(self) -> Any:
+        """In the features' own units: (K, d), or (1, d) if shared."""
+        scaled = self.pooled()[None] if self.structure == "shared" else self.per_class()
+        scaled = scaled if self.structure == "diagonal" else diagonal_of(scaled)
+        return scaled * frozen(self.scale)[None] ** 2
+
+    def total_variances(self) -> Any:
+        """Each feature's variance over all rows, (d,)."""
+        within, _ = self.between_classes(self.variances())
+        return within + self.between_classes(self.centred_means()[2])[1]
+
+    def plus_identity(self, keep: Any, variance: Any) -> Self:
+        """As if each covariance S were `keep S + variance I`, for variances (K or 1, 1)."""
+        xp = namespace(self.weight)
+        scale = frozen(xp.maximum(self.scale, xp.sqrt(frozen(variance).max())))
+        is_shared = self.structure == "shared"
+        added = (self.weight.sum() if is_shared else self.observed) * variance
+        added = divide(divide(added, scale[None]), scale[None])
+        if self.structure != "diagonal":
+            added = added[..., None] * xp.eye(len(scale), dtype=scale.dtype)[None]
+        scatter = keep * self._scatter_in(scale) + (added[0] if is_shared else added)
+        return replace(self, scale=scale, scatter=scatter)
+
+    def with_covariances(self, covariances: np.ndarray) -> Self:
+        """As if the classes had these covariances, (K, d, d), pooled by weight if shared."""
+        scale = np.sqrt(diagonal_of(covariances).max(axis=0))
+        scatter = self.observed[..., None] * divide(covariances, outer(scale))
+        is_shared = self.structure == "shared"
+        return replace(self, scale=scale, scatter=scatter.sum(axis=0) if is_shared else scatter)
+
+    def _scatter_in(self, scale: Any) -> Any:
+        ratio = divide(frozen(self.scale), scale)
+        factor = ratio**2 if self.structure == "diagonal" else outer(ratio)
+        return self.scatter * namespace(scale).broadcast_to(factor, self.scatter.shape)

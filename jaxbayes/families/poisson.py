@@ -1,0 +1,61 @@
+"""Poisson naive Bayes: each feature counts events that come at its class's rate."""
+
+from dataclasses import field, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbayes.arrays import divide
+from jaxbayes.families.base import Missing
+from jaxbayes.families.counts import Coefficients, CountFamily, CountLikelihood, CountStatistics
+from jaxbayes.kernels.counts import Reading
+from jaxbayes.kernels.forms import pytree
+from jaxbayes.priors import is_log_zero, log_of
+
+
+@pytree
+class PoissonLikelihood(CountLikelihood):
+    """log p(x | k) = the sum over j of x[j] log r - r - log x[j]!, with r = exp(log_rates[k, j])"""
+
+    log_rates: jax.Array  # (K, d)
+    present: jax.Array
+    reading: Reading
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.log_rates.shape[-2], self.log_rates.shape[-1]
+
+    def marginal(self, features: tuple[int, ...]) -> Self:
+        return replace(self, log_rates=self.log_rates[:, np.array(features)])
+
+    def coefficients(self, is_relative: bool) -> Coefficients:
+        is_never = is_log_zero(self.log_rates)
+        if is_relative:
+            common = self.typical(self.log_rates, ~is_never)
+            weights = self.log_rates - common
+            intercepts = -jnp.exp(common) * jnp.expm1(weights)
+        else:
+            weights, intercepts = self.log_rates, -jnp.exp(self.log_rates)
+        weights = jnp.where(is_never, 0, weights)
+        return Coefficients(weights, is_never, intercepts, with_factorials=not is_relative)
+
+
+@pytree
+class Poisson(CountFamily):
+    """Independent counts: rate[k, j] = (the class's total of feature j + alpha) / its rows.
+
+    Attributes:
+        alpha: one smoothing count, or one for each feature.
+        missing: "marginalize" leaves NaN cells out.
+    """
+
+    alpha: Any = 1.0
+    missing: Missing = field(default="error", metadata={"static": True})
+
+    def smoothed(self, stats: CountStatistics, alpha: Any) -> PoissonLikelihood:
+        totals, observed = (a.sum(axis=0, keepdims=True) for a in (stats.totals, stats.observed))
+        overall = divide(totals + alpha, observed, 1)  # for a feature that a class never showed
+        rates = divide(stats.totals + alpha, stats.observed, overall)
+        return PoissonLikelihood(log_of(rates), stats.present(), self.reading())

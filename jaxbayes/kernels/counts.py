@@ -1,0 +1,113 @@
+"""Scores that are linear in a row of counts, dense or sparse."""
+
+from collections.abc import Callable
+from dataclasses import field
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jax.scipy.special import gammaln
+
+from jaxbayes.arrays import namespace
+from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.linear import Linear
+from jaxbayes.kernels.tuning import Tuning
+
+Product = Callable[[Any, Any], Any]  # weights (K, d) and a value for each cell -> (K, rows)
+
+
+def without_duplicates(rows: Any) -> Any:
+    """A CSR matrix with one entry for each cell, which any function of a cell but a sum needs."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+@pytree
+class Reading:
+    """How a cell is read."""
+
+    kind: Literal["count", "presence"] = field(metadata={"static": True})
+    skips_nan: bool = field(metadata={"static": True})
+    threshold: Any = None  # for presence; without one, values are capped at 1
+
+    def keeps_zeros(self) -> bool:
+        """Whether a sparse matrix stays sparse."""
+        return self.threshold is None or bool(self.threshold >= 0)
+
+    def __call__(self, cells: Any) -> Any:
+        """The values that are scored: NaN for an impossible cell, and 0 for a missing one."""
+        xp = namespace(cells)
+        if (
+            xp is np
+            and self.kind == "count"
+            and 0 <= cells.min(initial=0) <= cells.max(initial=0) < np.inf
+        ):
+            return cells  # saves the host several passes
+        if self.threshold is not None:
+            is_present = cells > xp.asarray(self.threshold, cells.dtype)
+            values, is_valid = is_present.astype(cells.dtype), xp.isfinite(cells)
+        else:
+            values = cells if self.kind == "count" else xp.where(cells > 1, 1, cells)
+            is_valid = (cells >= 0) & (cells < np.inf)
+        values = xp.where(is_valid, values, np.nan)
+        return xp.where(xp.isnan(cells), 0, values) if self.skips_nan else values
+
+
+@pytree
+class Terms:
+    """The sum over observed cells of weights[k, j] value[j] + intercepts[k, j]."""
+
+    weights: Any  # (K, d)
+    total: Any  # (K,), the sum of all intercepts
+    intercepts: Any  # (K, d), or None if no cell can be missing
+
+    def __call__(self, product: Product, values: Any, is_missing: Any) -> Any:
+        sums = product(self.weights, values) + self.total[:, None]
+        return sums if self.intercepts is None else sums - product(self.intercepts, is_missing())
+
+
+@pytree
+class Counts(Form):
+    """bias + terms, or -inf where `vetoes` is positive.
+
+    Events of probability zero are counted apart, so that 0 log 0 is 0 and nothing cancels.
+    """
+
+    reading: Reading
+    terms: Terms
+    vetoes: Terms | None
+    bias: jax.Array
+    with_factorials: bool = field(metadata={"static": True})  # whether to subtract log x!
+
+    def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
+        zeros = jax.numpy.zeros_like(self.bias, shape=x.shape[1:])
+
+        def product(weights: jax.Array, values: jax.Array) -> jax.Array:
+            return Linear(zeros, weights, zeros[:1]).scores(values, tuning)
+
+        return self._scores(x.astype(self.bias.dtype), product, gammaln)
+
+    def sparse_scores(self, rows: Any) -> np.ndarray:
+        """(K, rows) for a CSR matrix. The form's leaves must be NumPy arrays."""
+        from scipy.special import gammaln
+
+        if self.reading.kind == "presence" or self.with_factorials:
+            rows = without_duplicates(rows)
+
+        def product(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+            return (type(rows)((values, rows.indices, rows.indptr), rows.shape) @ weights.T).T
+
+        with np.errstate(all="ignore"):  # such rows get -1
+            return self._scores(rows.data.astype(self.bias.dtype, copy=False), product, gammaln)
+
+    def _scores(self, cells: Any, product: Product, log_gamma: Callable[[Any], Any]) -> Any:
+        xp, values = namespace(cells), self.reading(cells)
+        arguments = product, values, lambda: xp.isnan(cells).astype(cells.dtype)
+        scores = self.terms(*arguments) + self.bias[:, None]
+        if self.vetoes is not None:
+            scores = xp.where(self.vetoes(*arguments) > 0, -np.inf, scores)
+        if self.with_factorials:
+            scores -= product(xp.ones_like(self.terms.weights[:1]), log_gamma(values + 1))
+        return scores

@@ -1,0 +1,298 @@
+"""What all the estimators do: check input, keep statistics, and call the core."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, NoReturn, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from jaxbayes import summaries
+from jaxbayes.arrays import on_device, on_host
+from jaxbayes.classifier import BayesClassifier
+from jaxbayes.families.base import Family, Statistics
+from jaxbayes.fitting import estimate_on_host
+from jaxbayes.inputs import as_array, float_dtype, is_sparse
+from jaxbayes.kernels.reductions import Output
+from jaxbayes.priors import as_log_prior, plain
+from jaxbayes.scoring import Scorer
+from jaxbayes.sklearn.labels import as_labels, distinct, indices_among
+from jaxbayes.sklearn.parameters import check_parameters
+from jaxbayes.training_data import BadValue, TrainingData, raise_for_bad_cells
+
+FLOAT64 = np.dtype(np.float64)
+
+
+@dataclass
+class State:
+    """What an estimator has learnt, in NumPy float64. Everything else is derived on demand."""
+
+    family: Any
+    statistics: Any
+    priors: np.ndarray | None
+    loss: Any
+    derived: dict[str, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return State, (self.family, self.statistics, self.priors, self.loss)
+
+
+def fitted(derive: Callable[[Any], Any]) -> Any:
+    """A read-only attribute of a fitted estimator, worked out when it is first read."""
+
+    @wraps(derive)
+    def get(estimator: "BayesEstimator") -> Any:
+        derived = estimator._fitted_state().derived
+        if derive.__name__ not in derived:
+            with np.errstate(divide="ignore"):  # log 0
+                derived[derive.__name__] = derive(estimator)
+        return derived[derive.__name__]
+
+    return property(get)
+
+
+class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
+    loss: Any
+    classes_: np.ndarray
+    n_features_in_: int
+    _state: State
+
+    @abstractmethod
+    def _family(self, data: TrainingData) -> Family:
+        """The family that the parameters describe, for these rows and any before them."""
+
+    @abstractmethod
+    def _priors(self) -> np.ndarray | None: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X (n, d) and labels y (n,), forgetting any earlier fit."""
+        draft = copy.copy(self)
+        draft.__dict__.pop("_state", None)
+        draft._learn(X, y, None, sample_weight)
+        if not draft._state.statistics.weight.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        draft._host_model  # noqa: B018 (any error comes now)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. Any split of them gives the model that `fit` gives; a failure changes nothing.
+
+        The first call needs `classes`, every label that will occur.
+        """
+        declared = None if classes is None else distinct(as_labels(classes))[0]
+        if hasattr(self, "_state"):
+            if declared is not None and not np.array_equal(declared, self.classes_):
+                raise ValueError(
+                    f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+                    f"was: {self.classes_!r}"
+                )
+            declared = self.classes_
+        elif declared is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        draft = copy.copy(self)
+        draft._learn(X, y, declared, sample_weight)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of least expected loss; by default, the most probable one."""
+        return self._apply("label", X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The posterior of each class in `classes_`, (n, K)."""
+        return self._apply("proba", X)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log posterior, (n, K), accurate where the posterior itself underflows."""
+        return self._apply("log_proba", X)
+
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        """log p(x | k) + log p(k), (n, K)."""
+        return self._apply("scores", X)
+
+    @property
+    def model_(self) -> BayesClassifier:
+        """The fitted rule, in JAX's current dtypes. Its labels are indices into `classes_`."""
+        predictor = self._predictor()
+        derived, dtype = predictor._fitted_state().derived, float_dtype()
+        if dtype.name not in derived:
+            with jax.core.eval_context():
+                derived[dtype.name] = on_device(predictor._host_model, dtype)
+        return derived[dtype.name]
+
+    @fitted
+    def class_count_(self) -> np.ndarray:
+        return self._state.statistics.weight.copy()
+
+    @fitted
+    def _host_model(self) -> BayesClassifier:
+        return replace(self._estimate(self._state), loss=self._state.loss)
+
+    @fitted
+    def _class_priors(self) -> np.ndarray:
+        masses = np.exp(plain(self._host_model.log_prior))
+        return masses / masses.sum()
+
+    @fitted
+    def _indices_are_labels(self) -> bool:
+        return self.classes_.dtype.kind in "iu" and np.array_equal(
+            self.classes_, range(len(self.classes_))
+        )
+
+    def _estimate(self, state: State) -> BayesClassifier:
+        return estimate_on_host(state.family, state.statistics, state.priors)
+
+    def _fitted_state(self) -> State:
+        if not hasattr(self, "_state"):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
+            )
+        return self._state
+
+    def _learn(self, X: Any, y: Any, classes: np.ndarray | None, sample_weight: Any) -> None:
+        check_parameters(self)
+        if y is None:
+            raise ValueError(
+                f"This {type(self).__name__} estimator requires y to be passed, "
+                "but the target y is None."
+            )
+        y, weights = as_labels(y), _as_weights(sample_weight)
+        x = self._training_rows(X, weights)
+        if x.shape[0] != len(y):
+            check_consistent_length(x, y)
+        if weights is not None and weights.shape != y.shape:
+            raise ValueError(f"sample_weight.shape == {weights.shape}, expected {y.shape}!")
+        self.classes_, indices = (
+            distinct(y) if classes is None else (classes, indices_among(classes, y))
+        )
+
+        data, priors = TrainingData(x, indices, weights), self._priors()
+        if priors is not None:
+            as_log_prior(priors, len(self.classes_))
+        family = self._family(data)
+        statistics = self._summarize(family, data, is_whole=classes is None)
+        if hasattr(self, "_state"):
+            statistics = self._earlier_statistics(family).merge(statistics)
+        self._state = State(family, statistics, priors, self._checked_loss())
+
+    def _summarize(self, family: Family, data: TrainingData, is_whole: bool) -> Statistics:
+        num_classes = len(self.classes_)
+        try:
+            if not isinstance(data.x, jax.Array):
+                return summaries.of_host_rows(family, data, num_classes, FLOAT64)
+            with jax.enable_x64(True):
+                return on_host(summaries.of_rows(family, data, num_classes, FLOAT64), FLOAT64)
+        except BadValue as error:
+            raise self._in_scikit_learns_words(error) from None
+
+    def _earlier_statistics(self, family: Any) -> Statistics:
+        """Those of earlier batches, laid out as `family` now needs them."""
+        return self._state.statistics
+
+    def _checked_loss(self) -> np.ndarray | None:
+        if self.loss is None:
+            return None
+        loss, shape = np.array(self.loss, np.float64), (len(self.classes_),) * 2
+        if loss.shape != shape:
+            raise ValueError(
+                f"loss has shape {loss.shape}, but the classes need {shape}; "
+                "for other actions, use model_.with_loss"
+            )
+        if not np.isfinite(loss).all():
+            raise ValueError(f"loss must be finite, not {loss[~np.isfinite(loss)][0]}")
+        return loss
+
+    def _training_rows(self, X: Any, weights: np.ndarray | None) -> Any:
+        return self._rows(X, reset=not hasattr(self, "_state"))
+
+    def _rows(self, X: Any, reset: bool = False) -> Any:
+        """Checked rows. Their values are left to the kernels, which read them anyway."""
+        if (
+            isinstance(X, np.ndarray | jax.Array)
+            and X.ndim == 2
+            and X.size
+            and X.dtype.kind in "fiubV"
+        ):
+            if reset or X.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            return as_array(X, "X")
+        sparse = "csr" if self.__sklearn_tags__().input_tags.sparse else False
+        rows = validate_data(self, X, reset=reset, accept_sparse=sparse, ensure_all_finite=False)
+        return rows if is_sparse(rows) else as_array(rows, "X")
+
+    def _predictor(self) -> "BayesEstimator":
+        """The fitted estimator that answers for this one."""
+        return self
+
+    def _apply(self, output: Output, X: Any) -> np.ndarray:
+        predictor = self._predictor()
+        return predictor._run(predictor._host_model._scorer, output, X)
+
+    def _run(self, scorer: Scorer, output: Output, X: Any) -> np.ndarray:
+        x = self._rows(X)
+        is_label = output == "label"
+
+        def finish(result: np.ndarray, span: slice) -> np.ndarray:
+            if not is_label:
+                # NaN carries through `max`, and a row with no finite best score is no better.
+                if not np.isfinite(result[:, 0] if output == "proba" else result.min()).all():
+                    self._refuse_any(~np.isfinite(result.max(axis=1)), x, span)
+                return result
+            if result.min() < 0:
+                self._refuse_any(result < 0, x, span)
+            return result if self._indices_are_labels else self.classes_.take(result)
+
+        is_narrow = x.dtype.kind in "fV" and x.dtype.itemsize < 8
+        with jax.enable_x64(not is_narrow):
+            out = np.empty(x.shape[0], self.classes_.dtype) if is_label else None
+            if not isinstance(x, jax.Array):
+                return scorer.in_chunks(output, x, out, finish=finish)
+            result = finish(np.asarray(scorer(output, x)), slice(0, len(x)))
+            return result.astype(result.dtype if out is None else out.dtype)
+
+    def _refuse_any(self, is_bad: np.ndarray, x: Any, span: slice) -> None:
+        for row in span.start + np.flatnonzero(is_bad)[:1]:
+            self._refuse(x[row : row + 1], row)
+
+    def _refuse(self, values: Any, row: int) -> NoReturn:
+        try:
+            raise_for_bad_cells(self._state.family, values, FLOAT64, row)
+        except BadValue as error:
+            raise self._in_scikit_learns_words(error) from None
+        raise ValueError(
+            f"Row {row} of X cannot be classified: it is impossible under every class, or a "
+            f"value is too large for {values.dtype}."
+        )
+
+    def _in_scikit_learns_words(self, error: BadValue) -> ValueError:
+        _, value = error.args
+        if np.isnan(value):
+            return ValueError(f"Input X contains NaN. {error}")
+        if np.isinf(value):
+            return ValueError(f"Input X contains infinity or a value too large. {error}")
+        if value < 0:
+            return ValueError(
+                f"Negative values in data passed to {type(self).__name__} (input X). {error}"
+            )
+        return ValueError(str(error))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = getattr(self, "missing", None) == "marginalize"
+        return tags
+
+
+def _as_weights(sample_weight: Any) -> Any:
+    return None if sample_weight is None else np.asarray(as_array(sample_weight, "sample_weight"))

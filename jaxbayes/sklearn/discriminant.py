@@ -1,0 +1,303 @@
+"""Linear and quadratic discriminant analysis."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.covariance import ledoit_wolf
+from sklearn.preprocessing import StandardScaler
+
+from jaxbayes.arrays import divide
+from jaxbayes.classifier import BayesClassifier
+from jaxbayes.families.affine import AffineLikelihood
+from jaxbayes.families.gaussian import Gaussian
+from jaxbayes.families.gaussian.discriminants import Discriminants
+from jaxbayes.families.gaussian.factors import outer
+from jaxbayes.scoring import Scorer
+from jaxbayes.sklearn.base import BayesEstimator, State, fitted
+from jaxbayes.sklearn.gaussian import covariances_of
+from jaxbayes.sklearn.parameters import as_priors
+from jaxbayes.training_data import TrainingData
+
+# Changes no covariance, but tells the fitting rule that few rows have already been dealt with.
+_ALREADY_SHRUNK = float(np.finfo(np.float64).tiny)
+
+
+class DiscriminantAnalysis(BayesEstimator):
+    shrinkage: Any
+    priors: Any
+    covariance_estimator: Any
+
+    def _priors(self) -> np.ndarray | None:
+        return as_priors(self.priors, len(self.classes_), "priors must be non-negative")
+
+    def _reads_rows(self) -> bool:
+        """Whether covariances come from an estimator that needs all of a class's rows at once."""
+        if self.covariance_estimator is not None and self.shrinkage not in (None, 0):
+            raise ValueError(
+                "covariance_estimator and shrinkage parameters are not None. "
+                "Only one of the two can be set."
+            )
+        return self.covariance_estimator is not None or self.shrinkage == "auto"
+
+    def _shrunk(self, family: Gaussian) -> Gaussian:
+        if self._reads_rows():
+            return replace(family, shrinkage=_ALREADY_SHRUNK)
+        return (
+            replace(family, shrinkage=self.shrinkage, target="mean_variance")
+            if self.shrinkage
+            else family
+        )
+
+    def _summarize(self, family: Any, data: TrainingData, is_whole: bool) -> Any:
+        if not self._reads_rows():
+            return super()._summarize(family, data, is_whole)
+        if not is_whole or data.weights is not None:
+            raise ValueError(
+                "shrinkage='auto' and covariance_estimator need all rows at once, unweighted; "
+                "for partial_fit or sample_weight, give shrinkage as a number"
+            )
+        statistics: Any = super()._summarize(family, data, is_whole)
+        x = np.asarray(data.x)
+        classes = (x[data.y == k].astype(np.float64) for k in range(len(self.classes_)))
+        return statistics.with_covariances(np.stack([self._covariance(rows) for rows in classes]))
+
+    def _covariance(self, rows: np.ndarray) -> np.ndarray:
+        if len(rows) == 1:
+            return np.zeros((rows.shape[1],) * 2)
+        if self.covariance_estimator is None:
+            scaler = StandardScaler().fit(rows)
+            return ledoit_wolf(scaler.transform(rows))[0] * outer(scaler.scale_)
+        estimator = clone(self.covariance_estimator, safe=False)
+        estimator.fit(rows)
+        if not hasattr(estimator, "covariance_"):
+            raise ValueError(f"{type(estimator).__name__} does not have a covariance_ attribute")
+        return np.atleast_2d(estimator.covariance_)
+
+    @fitted
+    def priors_(self) -> np.ndarray:
+        return self._class_priors
+
+    @fitted
+    def means_(self) -> np.ndarray:
+        return self._state.statistics.means()
+
+    @fitted
+    def _covariances(self) -> np.ndarray:
+        return covariances_of(self._host_model.likelihood)
+
+
+class LinearDiscriminantAnalysis(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, DiscriminantAnalysis
+):
+    """Gaussian classes with one covariance.
+
+    Args:
+        solver: changes no posterior. As in scikit-learn, only "svd" centres `transform`, `coef_`
+            and `intercept_`.
+        shrinkage: toward the mean variance: a number in [0, 1], or "auto" for Ledoit-Wolf.
+        priors: (K,); by default the class frequencies. They do not affect the covariance.
+        n_components: how many directions `transform` keeps; at most min(d, K - 1).
+        store_covariance: whether "svd" has `covariance_`; the other solvers always do.
+        tol: directions that separate the classes less than this, relative to the best, are dropped.
+        covariance_estimator: one from `sklearn.covariance`, in place of `shrinkage`.
+        loss: (K, K); `loss[k, a]` is the cost of predicting class a when the truth is k.
+    """
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: Any = None,
+        priors: Any = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+        *,
+        loss: Any = None,
+    ):
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.loss = loss
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`X @ coef_.T + intercept_`: (n, K), or the log-odds (n,) for two classes."""
+        scores = self._run(self._decision_scorer, "scores", X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Rows on the directions that best separate the classes."""
+        if self._n_features_out == 0:
+            return np.empty((len(self.predict(X)), 0))
+        return self._run(self._transform_scorer, "scores", X)
+
+    def _family(self, data: TrainingData) -> Gaussian:
+        if (self.n_components or 0) > self._max_components():
+            raise ValueError(
+                "n_components cannot be larger than min(n_features, n_classes - 1). "
+                f"It is {self.n_components}, and the most is {self._max_components()}."
+            )
+        return self._shrunk(Gaussian("shared"))
+
+    def _priors(self) -> np.ndarray | None:
+        priors = super()._priors()
+        if priors is not None and abs(priors.sum() - 1) > 1e-5:
+            warnings.warn("The priors do not sum to 1. Renormalizing", stacklevel=4)
+        return priors
+
+    def _max_components(self) -> int:
+        return min(self.n_features_in_, len(self.classes_) - 1)
+
+    @fitted
+    def xbar_(self) -> np.ndarray:
+        return self._discriminants.centre
+
+    @fitted
+    def covariance_(self) -> np.ndarray:
+        if self.solver == "svd" and not self.store_covariance:
+            raise AttributeError("covariance_ needs store_covariance=True")
+        return self._covariances[0]
+
+    @fitted
+    def coef_(self) -> np.ndarray:
+        return self._decision.weights
+
+    @fitted
+    def intercept_(self) -> np.ndarray:
+        return self._decision.intercepts - self.coef_ @ self._decision.origin.sum(axis=0)
+
+    @fitted
+    def scalings_(self) -> np.ndarray:
+        columns, spreads = self._directions
+        return (
+            columns
+            if self.solver == "eigen"
+            else columns[:, : np.sum(spreads > self.tol * spreads[0])]
+        )
+
+    @fitted
+    def explained_variance_ratio_(self) -> np.ndarray:
+        variances = self._directions[1] ** 2
+        return divide(variances, variances.sum())[: self.n_components or self._max_components()]
+
+    @fitted
+    def _n_features_out(self) -> int:
+        return min(self.n_components or self._max_components(), self.scalings_.shape[1])
+
+    @fitted
+    def _discriminants(self) -> Discriminants:
+        return Discriminants.of(self._host_model.likelihood, self.priors_)
+
+    @fitted
+    def _directions(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._discriminants.directions()
+
+    @fitted
+    def _reference_point(self) -> np.ndarray:
+        return self.xbar_ if self.solver == "svd" else np.zeros_like(self.xbar_)
+
+    @fitted
+    def _decision(self) -> AffineLikelihood:
+        is_binary = len(self.classes_) == 2
+        about = self.xbar_ if is_binary else self._reference_point  # log-odds are the same anyway
+        terms = self._discriminants.linear_scores(about)
+        return AffineLikelihood.about(
+            about, *(np.diff(t, axis=0) if is_binary else t for t in terms)
+        )
+
+    @fitted
+    def _decision_scorer(self) -> Scorer:
+        return Scorer(self._decision, None, None)
+
+    @fitted
+    def _transform_scorer(self) -> Scorer:
+        weights = self.scalings_[:, : self._n_features_out].T
+        projection = AffineLikelihood.about(self._reference_point, weights, np.zeros(len(weights)))
+        return Scorer(projection, None, None)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
+    """Gaussian classes, each with its own covariance.
+
+    Args:
+        solver, tol: accepted, and change nothing.
+        shrinkage: toward the mean variance: a number in [0, 1], or "auto" for Ledoit-Wolf.
+        priors: (K,); by default the class frequencies.
+        reg_param: shrinkage toward the identity, applied last.
+        store_covariance: whether there is a `covariance_`.
+        covariance_estimator: one from `sklearn.covariance`, in place of `shrinkage`.
+        pooling: from 0 to 1, how far each covariance moves to the pooled one. 1 gives LDA.
+        loss: (K, K); `loss[k, a]` is the cost of predicting class a when the truth is k.
+    """
+
+    def __init__(
+        self,
+        *,
+        solver: str = "svd",
+        shrinkage: Any = None,
+        priors: Any = None,
+        reg_param: float = 0.0,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+        pooling: float = 0.0,
+        loss: Any = None,
+    ):
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.reg_param = reg_param
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.pooling = pooling
+        self.loss = loss
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The joint log-probability without its 2 pi: (n, K), or the log-odds for two classes."""
+        scores = self.predict_joint_log_proba(X)
+        if len(self.classes_) == 2:
+            return scores[:, 1] - scores[:, 0]
+        scores += 0.5 * self.n_features_in_ * np.log(2 * np.pi)
+        return scores
+
+    def _family(self, data: TrainingData) -> Gaussian:
+        return self._shrunk(Gaussian("full", pooling=self.pooling))
+
+    def _estimate(self, state: State) -> BayesClassifier:
+        if self.reg_param:
+            family = replace(state.family, shrinkage=self.reg_param, target="identity")
+            state = replace(
+                state, family=family, statistics=state.family.in_own_units(state.statistics)
+            )
+        return super()._estimate(state)
+
+    @fitted
+    def covariance_(self) -> list[np.ndarray]:
+        if not self.store_covariance:
+            raise AttributeError("covariance_ needs store_covariance=True")
+        return list(self._covariances)
+
+    @fitted
+    def scalings_(self) -> list[np.ndarray]:
+        return list(self._eigen.eigenvalues[:, ::-1])
+
+    @fitted
+    def rotations_(self) -> list[np.ndarray]:
+        return list(self._eigen.eigenvectors[..., ::-1])
+
+    @fitted
+    def _eigen(self) -> Any:
+        return np.linalg.eigh(self._covariances)

@@ -1,0 +1,340 @@
+import pickle
+import tracemalloc
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+from sklearn import datasets, discriminant_analysis, naive_bayes
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.covariance import OAS
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import jaxbayes.sklearn as ours
+from jaxbayes.sklearn import LinearDiscriminantAnalysis as LDA
+from jaxbayes.sklearn import QuadraticDiscriminantAnalysis as QDA
+from tests.problems import LINE_POSTERIOR_AT_2, LINE_X, LINE_Y, problem
+
+IRIS_X, IRIS_Y = datasets.load_iris(return_X_y=True)
+WHOLE_X = np.round(2 * IRIS_X)  # suits every estimator
+NAMES = [name for name in ours.__all__ if name[0].isupper()]
+each_estimator = pytest.mark.parametrize("make", [getattr(ours, name) for name in NAMES])
+each_gaussian = pytest.mark.parametrize("make", [ours.GaussianNB, LDA, QDA])
+
+SAME_AS_ORIGINAL = [
+    ("GaussianNB", {"var_smoothing": 0}),
+    ("GaussianNB", {"var_smoothing": 0.01, "priors": [0.7, 0.2, 0.1]}),
+    ("MultinomialNB", {"alpha": 0.3, "fit_prior": False}),
+    ("ComplementNB", {}),
+    ("ComplementNB", {"norm": True}),
+    ("BernoulliNB", {"binarize": 3.0, "class_prior": [0.5, 0.3, 0.2]}),
+    ("CategoricalNB", {"min_categories": 9}),
+    (LDA.__name__, {"store_covariance": True}),
+    (LDA.__name__, {"priors": [0.7, 0.2, 0.1]}),
+    (LDA.__name__, {"solver": "lsqr", "shrinkage": 0.2}),
+    (LDA.__name__, {"solver": "lsqr", "shrinkage": "auto"}),
+    (LDA.__name__, {"solver": "lsqr", "covariance_estimator": OAS()}),
+    (QDA.__name__, {"tol": 0, "store_covariance": True}),
+    (QDA.__name__, {"reg_param": 0.1}),
+    (QDA.__name__, {"solver": "eigen", "shrinkage": 0.2}),
+    (QDA.__name__, {"solver": "eigen", "shrinkage": "auto"}),
+]
+
+
+def original(name):
+    return getattr(naive_bayes if name.endswith("NB") else discriminant_analysis, name)
+
+
+@pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine])
+@pytest.mark.parametrize(("name", "options"), SAME_AS_ORIGINAL)
+def test_same_answers_and_attributes_as_scikit_learn(name, options, load):
+    x, y = load(return_X_y=True)
+    mine, theirs = (make(**options).fit(x, y) for make in (getattr(ours, name), original(name)))
+    assert_allclose(mine.predict_proba(x), theirs.predict_proba(x), atol=1e-9)
+    assert_array_equal(mine.predict(x), theirs.predict(x))
+    if hasattr(theirs, "decision_function"):
+        assert_allclose(mine.decision_function(x), theirs.decision_function(x), atol=1e-6)
+    for attribute in (a for a in vars(theirs) if a.endswith("_") and not a.startswith("_")):
+        actual, expected = getattr(mine, attribute), getattr(theirs, attribute)
+        for a, e in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+            is_signless = attribute in ("scalings_", "rotations_")
+            assert_allclose(*(map(np.abs, (a, e)) if is_signless else (a, e)), 1e-6, 1e-8)
+    with jax.enable_x64(True):
+        for model in (ours.from_sklearn(theirs), mine.model_):
+            rows = np.trunc(x) if name == "CategoricalNB" else x
+            assert_allclose(model.predict_proba(rows), theirs.predict_proba(x), atol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "options"), [SAME_AS_ORIGINAL[i] for i in (0, 7, 12)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 3e-5), (np.float64, 1e-10)])
+def test_many_rows_in_either_precision(name, options, dtype, tolerance):
+    x, y = problem("full", 12, 2).sample(60_001, dtype=dtype)
+    mine = getattr(ours, name)(**options).fit(x, y)
+    theirs = original(name)(**options).fit(x.astype(float), y)
+    means = "theta_" if name == "GaussianNB" else "means_"
+    assert_allclose(getattr(mine, means), getattr(theirs, means), atol=1e-12)
+    assert mine.predict_proba(x).dtype == dtype
+    assert_allclose(mine.predict_proba(x), theirs.predict_proba(x.astype(float)), atol=tolerance)
+
+
+@pytest.mark.parametrize("solver", ["svd", "eigen"])
+def test_transform_up_to_sign(solver):
+    makers = (LDA, discriminant_analysis.LinearDiscriminantAnalysis)
+    mine, theirs = (make(solver).fit(IRIS_X, IRIS_Y).transform(IRIS_X) for make in makers)
+    assert_allclose(mine * np.sign(mine[0] * theirs[0]), theirs, atol=1e-9)
+
+
+def test_solvers_agree_and_full_pooling_is_lda():
+    options = {"priors": [0.7, 0.2, 0.1], "shrinkage": 0.3}
+    expected = LDA(**options).fit(IRIS_X, IRIS_Y).predict_proba(IRIS_X)
+    for estimator in (LDA("lsqr", **options), LDA("eigen", **options), QDA(pooling=1, **options)):
+        assert_allclose(estimator.fit(IRIS_X, IRIS_Y).predict_proba(IRIS_X), expected, atol=1e-10)
+
+
+@each_estimator
+@given(cuts=st.sets(st.integers(1, 149), max_size=4))
+def test_partial_fit_is_fit_for_any_split(make, cuts):
+    weights, streamed = np.arange(150) % 3, make()
+    for rows in np.split(np.arange(150), sorted(cuts)):
+        streamed.partial_fit(WHOLE_X[rows], IRIS_Y[rows], [0, 1, 2], weights[rows])
+    repeated = make().fit(np.repeat(WHOLE_X, weights, 0), np.repeat(IRIS_Y, weights))
+    assert_allclose(streamed.predict_proba(WHOLE_X), repeated.predict_proba(WHOLE_X), atol=1e-9)
+
+
+def test_var_smoothing_counts_all_rows_seen():
+    streamed = ours.GaussianNB(var_smoothing=0.1)
+    for rows in np.split(np.arange(150), 10):
+        streamed.partial_fit(IRIS_X[rows], IRIS_Y[rows], [0, 1, 2])
+    assert_allclose(
+        streamed.var_, naive_bayes.GaussianNB(var_smoothing=0.1).fit(IRIS_X, IRIS_Y).var_
+    )
+
+
+def test_options_that_cannot_stream_say_so():
+    with pytest.raises(ValueError, match="need all rows at once"):
+        LDA(shrinkage="auto").partial_fit(IRIS_X, IRIS_Y, [0, 1, 2])
+
+
+@each_estimator
+def test_failures_change_nothing_and_name_the_cause(make):
+    estimator = make().fit(WHOLE_X, IRIS_Y)
+    before, bad = estimator.predict_proba(WHOLE_X), WHOLE_X.copy()
+    bad[140, 2] = np.nan
+    with pytest.raises(ValueError, match=r"label\(s\) \[7\]"):
+        estimator.partial_fit(WHOLE_X[:2], [0, 7])
+    for learn in (estimator.partial_fit, estimator.fit):
+        with pytest.raises(ValueError, match="contains NaN.*row 140, column 2"):
+            learn(bad, IRIS_Y)
+    for method in (estimator.predict, estimator.predict_proba, estimator.predict_log_proba):
+        with pytest.raises(ValueError, match="contains NaN.*row 140, column 2"):
+            method(bad)
+    assert_array_equal(estimator.predict_proba(WHOLE_X), before)
+
+
+@each_estimator
+def test_loss_priors_and_pickling(make):
+    loss = np.array([[0, 1, 1], [1, 0, 9], [1, 1, 0]])
+    estimator = make(loss=loss).fit(WHOLE_X, IRIS_Y)
+    expected = (estimator.predict_proba(WHOLE_X) @ loss).argmin(1)
+    assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict(WHOLE_X), expected)
+    name = "priors" if "priors" in make().get_params() else "class_prior"
+    for priors, message in (([-0.5, 1.5, 0], "must be non-negative"), ([1], "Number of priors")):
+        with pytest.raises(ValueError, match=message):
+            make(**{name: priors}).fit(WHOLE_X, IRIS_Y)
+    make(**{name: [0.7, 0.2, 0.1]}).fit(WHOLE_X, IRIS_Y)
+    with pytest.raises(ValueError, match=r"loss has shape \(3, 4\)"):
+        make(loss=np.ones((3, 4))).fit(WHOLE_X, IRIS_Y)
+
+
+@pytest.mark.parametrize("make", [QDA, ours.MultinomialNB, ours.CategoricalNB, ours.MixedNB])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        np.ndarray.tolist,
+        lambda x: pd.DataFrame(x, columns=list("abcd")).convert_dtypes(),
+        lambda x: pl.DataFrame(x, schema=list("abcd")),
+        lambda x: np.asfortranarray(x.astype(np.int16)),
+        lambda x: np.broadcast_to(x, x.shape),
+        jnp.asarray,
+    ],
+)
+def test_data_as_users_hold_it(make, hold):
+    expected = make().fit(WHOLE_X, IRIS_Y)
+    names = np.array(["ash", "elm", "oak"])
+    estimator = make().fit(hold(WHOLE_X), pd.Series(names[IRIS_Y], dtype="category"))
+    assert isinstance(estimator.predict_proba(hold(WHOLE_X)), np.ndarray)
+    assert_allclose(
+        estimator.predict_proba(hold(WHOLE_X)), expected.predict_proba(WHOLE_X), atol=1e-5
+    )
+    assert_array_equal(estimator.predict(hold(WHOLE_X)), names[expected.predict(WHOLE_X)])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [False, True],
+        [-1.0, 1.0],
+        np.array([-100, 100], np.int8),
+        np.array([2**63, 2**63 + 5], np.uint64),
+        [-(10**12), 10**12],
+        np.array(["2020-01-01", "2021-01-01"], "datetime64[D]"),
+    ],
+)
+def test_labels_of_any_type(names):
+    names = np.asarray(names)
+    predicted = ours.GaussianNB().fit(LINE_X, names[LINE_Y]).predict([[3.0], [-1.0]])
+    assert_array_equal(predicted, names[::-1], strict=True)
+
+
+@each_gaussian
+@pytest.mark.parametrize(
+    ("x", "query", "weights"),
+    [
+        (LINE_X + 1.7e9, [1.7e9 + 2], None),
+        (LINE_X * 5e-9, [1e-8], None),
+        (np.c_[LINE_X, np.zeros(4)], [2, 1e4], None),
+        (np.r_[LINE_X, [[1e9]]], [2], [1, 1, 1, 1, 0]),
+    ],
+    ids=["offset", "units", "constant column", "zero weight"],
+)
+def test_awkward_data_streamed_row_by_row(make, x, query, weights):
+    estimator, y = make(), [0, 0, 1, 1, 0][: len(x)]
+    for i in range(len(x)):
+        estimator.partial_fit(x[[i]], [y[i]], [0, 1], weights and [weights[i]])
+    for fitted in (estimator, make().fit(x, y, weights)):
+        assert_allclose(fitted.predict_proba([query])[0], LINE_POSTERIOR_AT_2, atol=1e-9)
+        assert_allclose(fitted.model_.predict_proba(query), LINE_POSTERIOR_AT_2, atol=1e-5)
+
+
+@each_gaussian
+def test_degenerate_data(make):
+    assert_allclose(
+        make().fit(np.ones((4, 2)), [0, 1, 1, 1]).predict_proba([[1, 1]]), [[0.25, 0.75]]
+    )
+    assert_array_equal(make().fit([[2], [2], [5], [5]], LINE_Y).predict([[3], [4]]), [0, 1])
+    one_class = make().fit([[1, 2], [3, 1], [0, 0]], [4, 4, 4])
+    assert one_class.predict([[9, 9]]) == 4
+    assert one_class.predict_proba([[9, 9]]) == 1
+    assert_allclose(make().fit(LINE_X, LINE_Y).predict_log_proba([[21]])[0, 0], -40)
+
+
+@pytest.mark.parametrize("make", [LDA, QDA])
+def test_duplicate_columns_and_far_clusters(make):
+    duplicated = make().fit(np.c_[LINE_X, LINE_X], LINE_Y)
+    assert_allclose(duplicated.predict_proba([[2, 2]])[0], LINE_POSTERIOR_AT_2, atol=1e-6)
+    p = problem("shared", 30, 3)
+    p.means[2] += 1e4
+    x, y = p.sample(9000)
+    estimator = make().fit(x, y)
+    assert_array_equal(estimator.predict(x), estimator.predict(x.astype(float)))
+
+
+@pytest.mark.parametrize(("make", "least"), [(QDA, 0.94), (ours.GaussianNB, 0.84)])
+def test_digits(make, least):
+    assert cross_val_score(make(), *datasets.load_digits(return_X_y=True), cv=5).mean() >= least
+
+
+def test_discrete_cases():
+    codes = ours.CategoricalNB().fit([[0, 0], [0, 1], [1, 1], [1, 1]], LINE_Y)
+    assert_allclose(codes.predict_proba([[1, 5]]), [[0.25, 0.75]])
+    with pytest.raises(ValueError, match="Column 0 of X has code 1000000000"):
+        ours.CategoricalNB().fit([[0], [10**9]], [0, 1])
+    neutral = ours.ComplementNB(class_prior=[0.01, 0.99]).fit(np.eye(2), [0, 1])
+    assert_allclose(neutral.predict_proba([[1, 1]]), [[0.01, 0.99]])
+    per_feature = ours.BernoulliNB(alpha=[1, 10]).fit(np.eye(2, dtype=bool), [0, 1])
+    assert_allclose(np.exp(per_feature.feature_log_prob_[0]), [2 / 3, 10 / 21])
+    for hold in (np.array, scipy.sparse.csr_array):
+        exact = ours.MultinomialNB(alpha=0).fit(hold([[2, 0, 0], [1, 1, 0]]), [0, 1])
+        assert_allclose(exact.predict_proba(hold([[1, 0, 0]])), [[2 / 3, 1 / 3]])
+        with pytest.raises(ValueError, match="Row 1 .* impossible under every class"):
+            exact.predict(hold([[1, 0, 0], [0, 0, 1]]))
+    large = ours.MultinomialNB().fit(np.float32([[2**24], [1]]), [0, 0])
+    assert large.feature_count_ == 2**24 + 1
+
+
+def test_many_classes_need_no_rows_by_classes_array():
+    x, y = np.ones((20_000, 2)), np.arange(20_000) % 500
+    tracemalloc.start()
+    estimator = ours.MultinomialNB().fit(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 500 / 2
+    assert_array_equal(estimator.feature_count_, 40)
+
+
+def test_fitted_attributes_cannot_be_changed_to_no_effect():
+    with pytest.raises(AttributeError, match="class_prior_"):
+        ours.GaussianNB().fit(LINE_X, LINE_Y).class_prior_ = [0.9, 0.1]
+
+
+TABLE = {
+    "height": [1.0, 2.0, None, 4.0, 5.5, 7.0],
+    "colour": ["red", "red", "blue", None, "green", "blue"],
+    "tame": [True, True, False, False, None, False],
+    "visits": [0, 1, 0, 4, 6, 3],
+}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_mixed_table_by_hand(frame):
+    table, y = frame(TABLE), [0, 0, 0, 1, 1, 1]
+    estimator = ours.MixedNB({"visits": "poisson"}, missing="marginalize")
+    streamed = clone(estimator)
+    for i in range(6):
+        streamed.partial_fit(table[i : i + 1], y[i : i + 1], [0, 1])
+    assert estimator.fit(table, y).families_ == ["gaussian", "categorical", "bernoulli", "poisson"]
+
+    query = frame(
+        {"height": [3.0] * 2, "colour": ["red", "pink"], "tame": [True] * 2, "visits": [2] * 2}
+    )
+    means, variances, rates = np.array([1.5, 5.5]), np.array([0.25, 1.5]), np.array([2, 14]) / 3
+    joint = -((3 - means) ** 2) / variances / 2 - np.log(variances) / 2
+    joint += np.log([3 / 5, 1 / 4]) + 2 * np.log(rates) - rates
+    expected = softmax([joint + np.log([3 / 6, 1 / 5]), joint], 1)
+    for fitted in (estimator, streamed):
+        assert_allclose(fitted.predict_proba(query), expected)
+
+
+def test_mixed_integer_categories_and_lists():
+    table = pd.DataFrame({"zip": pd.Categorical([90210, 10001, 90210, 10001]), "x": LINE_X[:, 0]})
+    assert ours.MixedNB().fit(table, LINE_Y).families_ == ["categorical", "gaussian"]
+    rows = [["a", -1], ["b", 1], ["a", 1], ["b", 3]]
+    assert_allclose(
+        ours.MixedNB().fit(rows, LINE_Y).predict_proba([["a", 2]])[0], LINE_POSTERIOR_AT_2
+    )
+    with pytest.raises(ValueError, match="'age', which is not a column"):
+        ours.MixedNB({"age": "poisson"}).fit(table, LINE_Y)
+
+
+def test_optimal_classifier_with_or_without_fit():
+    p = problem("full", 2, 3)
+    x, y = p.sample(60, dtype=np.float64)
+    estimator = ours.OptimalBayesClassifier(p.means, p.covariances, p.priors)
+    assert_allclose(estimator.predict_proba(x), p.proba(x), atol=1e-12)
+    assert_allclose(clone(estimator).fit(x[:1], y[:1]).predict_proba(x), p.proba(x), atol=1e-12)
+    names = np.array(list("abc"))
+    assert_array_equal(estimator.fit(x, names[y]).predict(x), names[p.joint(x).argmax(1)])
+    with pytest.raises(ValueError, match="class 1 is not symmetric"):
+        ours.OptimalBayesClassifier(np.eye(2), [np.eye(2), [[1, 0.8], [0, 1]]]).predict(x)
+
+
+def test_inside_scikit_learns_tools():
+    def search(make):
+        pipeline = make_pipeline(StandardScaler(), make())
+        grid = {"quadraticdiscriminantanalysis__reg_param": [0.0, 0.5]}
+        return GridSearchCV(pipeline, grid, n_jobs=2).fit(IRIS_X, IRIS_Y).cv_results_
+
+    theirs = original(QDA.__name__)
+    assert_allclose(search(QDA)["mean_test_score"], search(theirs)["mean_test_score"])
+    calibrated = (CalibratedClassifierCV(make()).fit(IRIS_X, IRIS_Y) for make in (QDA, theirs))
+    assert_allclose(*(c.predict_proba(IRIS_X) for c in calibrated), atol=1e-5)
