@@ -141,7 +141,8 @@ class Scorer:
             return self._on_host_rows_under_tracing(output, x)
         program, needs_x64 = self._program(output, x)
         if (
-            self._cost_per_value * x.size >= 2 * chunks.COST_PER_THREAD
+            x.size > x.shape[-1]
+            and self._cost_per_value * x.size >= 2 * chunks.COST_PER_THREAD
             and program.tuning is tuning.CPU
         ):
             result = self.in_chunks(output, x)
@@ -189,6 +190,10 @@ class Scorer:
         shape, dtype = self.result_type(output, x)
         if out is None:
             out = chunks.aligned_empty(x.shape[:-1] + shape, dtype)
+        if x.shape[:-1] == (1,) and not (progress or is_sparse(x)):  # all latency: skip the loop
+            result = np.asarray(self(output, x))
+            out[...] = result if finish is None else finish(result, slice(0, 1))
+            return out
         results = chunks.RowView(out, x.ndim - 1)
         max_rows = chunks.COPY_BYTES // (dtype.itemsize * math.prod(shape))
 

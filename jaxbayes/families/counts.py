@@ -55,7 +55,8 @@ class CountFamily(Family):
         return self.reading().keeps_zeros()
 
     def allows(self, x: Any) -> Any:
-        return ~np.isnan(self.reading()(x))
+        with np.errstate(invalid="ignore"):
+            return ~np.isnan(self.reading()(x))
 
     def requirement(self, column: int) -> str:
         return "finite and not negative" if self.reading().threshold is None else "finite"

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.scipy.special import gammaln
 
-from jaxbayes.arrays import namespace
+from jaxbayes.arrays import frozen, namespace
 from jaxbayes.kernels.forms import Form, pytree
 from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.tuning import Tuning
@@ -47,11 +47,11 @@ class Reading:
             return cells  # saves the host several passes
         if self.threshold is not None:
             is_present = cells > xp.asarray(self.threshold, cells.dtype)
-            values, is_valid = is_present.astype(cells.dtype), xp.isfinite(cells)
+            values = xp.where(xp.isfinite(cells), is_present.astype(cells.dtype), np.nan)
         else:
             values = cells if self.kind == "count" else xp.where(cells > 1, 1, cells)
-            is_valid = (cells >= 0) & (cells < np.inf)
-        values = xp.where(is_valid, values, np.nan)
+            # NaN if negative or infinite. Unlike a pair of comparisons, XLA vectorises this.
+            values = values + 0 * xp.sqrt(frozen(cells))
         return xp.where(xp.isnan(cells), 0, values) if self.skips_nan else values
 
 

@@ -48,7 +48,7 @@ class Diagonal(ScalarForm):
 
 
 @pytree
-class ExpandedDiagonal(Form):
+class ExpandedDiagonal(ScalarForm):
     """bias[k] + linear[k] . u + quadratic[k] . u^2, where u = scale (x - centre)
 
     Two products for all classes. They cancel, so error grows with the square of a class's
@@ -66,8 +66,20 @@ class ExpandedDiagonal(Form):
         linear = contract("kd,nd->kn", self.linear, u)
         return linear + contract("kd,nd->kn", self.quadratic, u * u) + self.bias[:, None]
 
-    def scratch_per_row(self, num_features: int) -> int:
-        return 2 * (num_features + len(self.bias))
+    @property
+    def terms(self) -> int:
+        return 2 * len(self.centre)
+
+    def unrolls(self, tuning: Tuning) -> bool:
+        return False
+
+    def class_score(self, columns: Sequence[jax.Array], k: int | jax.Array) -> jax.Array:
+        per_feature = zip(columns, self.centre, self.scale, strict=True)
+        rows = (scale * centred(x, centre, scale) for x, centre, scale in per_feature)
+        terms = zip(rows, scalars(self.linear, k), scalars(self.quadratic, k), strict=True)
+        return total(
+            [self.bias[k], *(u * (quadratic * u + linear) for u, linear, quadratic in terms)]
+        )
 
 
 @pytree

@@ -89,7 +89,7 @@ def _run(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     if (
         isinstance(safest, ScalarForm)
         and not isinstance(form.forms[0], Linear)
-        and (rows.shape[0] * _work(safest) <= _SMALL_WORK or _fuses(safest, program))
+        and rows.shape[0] * _work(safest) <= _SMALL_WORK
     ):
         return _run_form(safest, program, rows, differentiable)
     # The fallbacks seldom run, so they are compiled in their compact formulation.

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.tiles import materialised
 from jaxbayes.kernels.tuning import Tuning
 
 
@@ -33,9 +34,12 @@ class Table(Form):
         is_known = cells < self.sizes[:, None]
         index = jnp.where(is_known, self.starts[:, None] + cells.astype(jnp.int32), nothing)
         index = jnp.where(is_code(cells) | (jnp.isnan(cells) & self.skips_nan), index, invalid)
-        return (
-            self.entries.at[index].get(mode="promise_in_bounds").sum(axis=0).T + self.bias[:, None]
-        )
+
+        def look_up(index: jax.Array) -> jax.Array:
+            return self.entries.at[index].get(mode="promise_in_bounds").sum(axis=0)
+
+        # Fused into the look-up, the index would be worked out again for every class.
+        return materialised(look_up, index).T + self.bias[:, None]
 
     def scratch_per_row(self, num_features: int) -> int:
         return num_features * len(self.bias)

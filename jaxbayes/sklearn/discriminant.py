@@ -142,7 +142,8 @@ class LinearDiscriminantAnalysis(
         if (self.n_components or 0) > self._max_components():
             raise ValueError(
                 "n_components cannot be larger than min(n_features, n_classes - 1). "
-                f"It is {self.n_components}, and the most is {self._max_components()}."
+                f"It is {self.n_components}, for {self.n_features_in_} feature(s) and "
+                f"{len(self.classes_)} class(es)."
             )
         return self._shrunk(Gaussian("shared"))
 
