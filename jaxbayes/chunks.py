@@ -1,4 +1,7 @@
-"""Host arrays in chunks that JAX can take without copying, worked on by several threads."""
+"""Host arrays in chunks that JAX can take without our copying them, fed by several threads.
+
+A CPU reads a chunk in place. For a GPU, one thread's transfer overlaps another's computation.
+"""
 
 import math
 import os
@@ -11,10 +14,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from jaxbayes.inputs import eagerly, transferable
+from jaxbayes.kernels import backends, tuning
 from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.tiles import Rows
 from jaxbayes.kernels.tuning import ceil_divide, floor_power_of_two
@@ -27,12 +32,12 @@ _ALIGNMENT = 64
 # stay small enough for the allocator to reuse their memory.
 _VIEW_BYTES = 2**25
 COPY_BYTES = 2**22
+# Pageable memory reaches a GPU several times faster in pieces of this size than in large ones.
+_TRANSFER_BYTES = 2**22
 _MAX_CHUNK_ROWS = 2**21
 _MIN_CHUNK_ROWS = 8
 # Below this, handing work to a thread costs more than it saves.
 COST_PER_THREAD = 2**21
-# Bounds the memory in flight. XLA spreads each chunk's products over further cores.
-_MAX_THREADS = 16
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -43,8 +48,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def padded(values: np.ndarray, length: int) -> np.ndarray:
-    """A copy of a vector, followed by zeros."""
-    buffer = aligned_empty((length,), values.dtype)
+    """A copy, followed by zeros along its first axis."""
+    buffer = aligned_empty((length, *values.shape[1:]), values.dtype)
     buffer[: len(values)], buffer[len(values) :] = values, 0
     return buffer
 
@@ -94,17 +99,33 @@ def _whole_cache_lines(array: np.ndarray) -> tuple[np.ndarray, int]:
     return as_strided(start, (size,), (array.itemsize,), writeable=False), lead
 
 
+def _transfers(rows: RowView, span: slice, capacity: int) -> tuple[np.ndarray, ...]:
+    """The rows as equal pieces, views where possible, and more of them to fill `capacity`."""
+    dtype, d = transferable(rows.array.dtype), rows.shape[1]
+    height = math.gcd(floor_power_of_two(_TRANSFER_BYTES // (d * dtype.itemsize)), capacity)
+
+    def piece(start: int) -> np.ndarray:
+        values = np.ascontiguousarray(rows[start : min(start + height, span.stop)], dtype)
+        return values if len(values) == height else padded(values, height)
+
+    pieces = [piece(start) for start in range(span.start, max(span.stop, span.start + 1), height)]
+    return (*pieces, *pieces[-1:] * (capacity // height - len(pieces)))
+
+
 @pytree
 class Chunk:
     """Rows somewhere in an aligned buffer of a standard size, whose other values are arbitrary."""
 
-    buffer: Any
+    buffer: Any  # flat; for a device with its own memory, a tuple of equal blocks of rows
     extent: Any  # the index of the first value, and the number of rows
     shape: tuple[int, int] = field(metadata={"static": True})  # of as many rows as would fit
 
     @classmethod
     def of(cls, rows: RowView, span: slice, capacity: int) -> "Chunk":
         """A view of the rows if possible, else a copy."""
+        if not tuning.current().reads_host_memory:
+            extent = np.array([0, span.stop - span.start], np.int32)
+            return cls(_transfers(rows, span, capacity), extent, (capacity, rows.shape[1]))
         array, d, count = rows.array, rows.shape[1], span.stop - span.start
         dtype = transferable(array.dtype)
         per_line = _ALIGNMENT // dtype.itemsize
@@ -122,6 +143,8 @@ class Chunk:
         return cls(buffer, np.array([offset, count], np.int32), (capacity, d))
 
     def rows(self) -> Rows:
+        if isinstance(self.buffer, tuple):
+            return Rows(jnp.concatenate(self.buffer), self.shape, valid=self.extent[1])
         return Rows(self.buffer, self.shape, valid=self.extent[1], offset=self.extent[0])
 
 
@@ -133,7 +156,8 @@ class Schedule(NamedTuple):
 
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+    # Bounds the memory in flight. XLA spreads each chunk's products over further cores.
+    return min(cores or 1, tuning.CPU.max_threads)
 
 
 def schedule(num_rows: int, cost_per_row: int, max_rows: int) -> Schedule:
@@ -141,12 +165,17 @@ def schedule(num_rows: int, cost_per_row: int, max_rows: int) -> Schedule:
 
     Costs are in bytes read, or as many as could be read in the same time.
     """
-    threads = max(min(_cores(), num_rows * cost_per_row // COST_PER_THREAD, num_rows), 1)
+    device = tuning.current()
+    cores = min(_cores(), device.max_threads)
+    threads = max(min(cores, num_rows * cost_per_row // COST_PER_THREAD, num_rows), 1)
     capacity = floor_power_of_two(min(max_rows, _MAX_CHUNK_ROWS))
     # Little work is copied into one chunk that holds it; more is viewed in chunks that it fills.
     too_large = min(2 * num_rows // threads, num_rows - 1) if threads > 1 else 4 * num_rows - 1
     while capacity > too_large and capacity >= 4 * _MIN_CHUNK_ROWS:
         capacity //= 4
+    if not device.reads_host_memory:  # all of a chunk is transferred, so all but one are full
+        starts = range(0, max(num_rows, 1), capacity)
+        return Schedule([slice(s, min(s + capacity, num_rows)) for s in starts], capacity, threads)
     chunks = max(min(ceil_divide(num_rows, capacity * threads) * threads, num_rows), 1)
     edges = (num_rows * i // chunks for i in range(chunks + 1))
     return Schedule([slice(*pair) for pair in pairwise(edges)], capacity, threads)
@@ -156,10 +185,11 @@ def map_chunks(
     work: Callable[[slice], T], plan: Schedule, *, x64: bool, progress: bool
 ) -> Iterator[T]:
     """`work(span)` for each span, in order, with only a few results held at once."""
-    device = jax.default_device.value
+    device, backend = jax.default_device.value, backends.requested()
 
     def work_as_the_caller_would(span: slice) -> T:
-        with eagerly(x64=x64), jax.default_device(device):  # JAX's settings are per thread
+        # JAX's settings are per thread.
+        with eagerly(x64=x64), jax.default_device(device), backends.use_backend(backend):
             return work(span)
 
     if plan.threads > 1:

@@ -11,6 +11,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jaxbayes.kernels.forms import Choice, Form, ScalarForm, pytree
+from jaxbayes.kernels.fused import Fused
 from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.reductions import Output, label_dtype, reduce_scores, running_maximum
 from jaxbayes.kernels.tiles import Rows, map_rows, map_rows_differentiably
@@ -20,6 +21,10 @@ from jaxbayes.kernels.tuning import Tuning
 _SMALL_WORK = 2**17
 # Scalar code pays for its compile time only when there are rows enough to fill its vectors.
 _MIN_UNROLLED_ROWS = 256
+# Left to choose, XLA keeps rows of so few multiply-adds that its one loop is bound by memory, and
+# calls with too few rows to repay compiling a kernel.
+_MAX_MEMORY_BOUND_WORK = 128
+_MIN_KERNEL_ROWS = 4096
 
 
 @pytree
@@ -28,6 +33,16 @@ class Program:
     loss: jax.Array | None
     output: Output = field(metadata={"static": True})
     tuning: Tuning = field(metadata={"static": True})
+    fused: Fused | None = None
+
+    @classmethod
+    def of(
+        cls, form: Form | Choice, loss: jax.Array | None, output: Output, tuning: Tuning
+    ) -> "Program":
+        """The program with the fused kernels, where the tuning's back end takes them."""
+        if tuning.backend == "xla" or (tuning.backend == "auto" and _is_memory_bound(form)):
+            return cls(form, loss, output, tuning)
+        return cls(form, loss, output, tuning, Fused.of(form, output, tuning.backend))
 
 
 @jax.jit
@@ -46,12 +61,12 @@ def evaluate(program: Program, x: jax.Array) -> jax.Array:
 
 def evaluate_chunk(program: Program, rows: Rows) -> jax.Array:
     """Run `program` on the rows that count; other results are arbitrary. Labels come narrow."""
-    return _run(program, rows, differentiable=False)
+    return _narrow(program, _run(program, rows))
 
 
 @custom_vmap
 def _evaluate_rows(program: Program, x: jax.Array) -> jax.Array:
-    return _run(program, Rows.of(x), differentiable=False)
+    return _run(program, Rows.of(x))
 
 
 @_evaluate_rows.def_vmap
@@ -59,7 +74,9 @@ def _(size: int, batched: Any, program: Program, x: jax.Array) -> tuple[jax.Arra
     if not any(jax.tree.leaves(batched[0])):  # one model: a batch of rows is just more rows
         return evaluate(program, x), True
     axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
-    return jax.vmap(_evaluate_rows.fun, in_axes=axes)(program, x), True
+    # A batch of models runs every branch of a choice, so a kernel would only add to XLA's work.
+    of_model = partial(_run_xla, differentiable=False)
+    return jax.vmap(lambda p, x: of_model(p, Rows.of(x)), in_axes=axes)(program, x), True
 
 
 @jax.custom_jvp
@@ -70,17 +87,36 @@ def _evaluate_rows_with_jvp(program: Program, x: jax.Array) -> jax.Array:
 @_evaluate_rows_with_jvp.defjvp
 def _(primals: tuple[Program, jax.Array], tangents: Any) -> tuple[jax.Array, jax.Array]:
     def smooth(program: Program, x: jax.Array) -> jax.Array:
-        tuning = program.tuning._replace(unrolled_terms=0)  # scalar code has a huge derivative
+        # Scalar code has a huge derivative.
+        tuning = program.tuning._replace(unrolled_terms=0, fused_terms=0)
         # A bad row that the caller masks out must not put NaN into the parameters' gradient.
         is_good = jnp.isfinite(x).all(axis=1, keepdims=True)
         rows = Rows.of(jnp.where(is_good, x, lax.stop_gradient(jnp.where(is_good, x, 0)[:1])))
-        result = _run(replace(program, tuning=tuning), rows, differentiable=True)
+        result = _run_xla(replace(program, tuning=tuning), rows, differentiable=True)
         return jnp.where(is_good if result.ndim == 2 else is_good[:, 0], result, jnp.nan)
 
     return jax.jvp(smooth, primals, tangents)
 
 
-def _run(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
+def _run(program: Program, rows: Rows) -> jax.Array:
+    fused, is_automatic = program.fused, program.tuning.backend == "auto"
+    if fused is None or (is_automatic and rows.shape[0] < _MIN_KERNEL_ROWS):
+        return _run_xla(program, rows, differentiable=False)
+    xla = partial(_run_xla, _compact(program), rows, differentiable=False)
+
+    def kernels() -> jax.Array:
+        result = fused.run(program.output, program.loss, program.tuning, rows)
+        return result if rows.offset is None else _narrow(program, result)
+
+    def where_accurate() -> jax.Array:
+        return lax.cond(fused.is_accurate, kernels, xla)
+
+    if is_automatic:  # the rows may be committed to the CPU, whatever the default device
+        return lax.platform_dependent(cuda=where_accurate, default=xla)
+    return where_accurate()
+
+
+def _run_xla(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     form = program.form
     if not isinstance(form, Choice):
         return _run_form(form, program, rows, differentiable)
@@ -92,22 +128,43 @@ def _run(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
         and (rows.shape[0] * _work(safest) <= _SMALL_WORK or _fuses(safest, program))
     ):
         return _run_form(safest, program, rows, differentiable)
-    # The fallbacks seldom run, so they are compiled in their compact formulation.
-    compact = replace(program, tuning=program.tuning._replace(fused_terms=0))
     branches = [
-        partial(_run_form, candidate, compact if index else program, rows, differentiable)
+        partial(_run_form, candidate, _compact(program) if index else program, rows, differentiable)
         for index, candidate in enumerate(form.forms)
     ]
     return lax.switch(form.index, branches)
+
+
+def _compact(program: Program) -> Program:
+    """For fallbacks, which seldom run: the formulation that compiles fastest."""
+    return replace(program, tuning=program.tuning._replace(fused_terms=0))
+
+
+def _narrow(program: Program, result: jax.Array) -> jax.Array:
+    if program.output != "label":
+        return result
+    form = program.form.forms[0] if isinstance(program.form, Choice) else program.form
+    actions = len(form.bias) if program.loss is None else program.loss.shape[1]
+    return result.astype(label_dtype(actions))
 
 
 def _work(form: ScalarForm) -> int:
     return form.terms * len(form.bias)
 
 
+def _is_memory_bound(form: Form | Choice) -> bool:
+    forms = form.forms if isinstance(form, Choice) else (form,)
+    return any(isinstance(f, ScalarForm) and _work(f) <= _MAX_MEMORY_BOUND_WORK for f in forms)
+
+
+def _is_map_rule(program: Program) -> bool:
+    return program.output == "label" and program.loss is None
+
+
 def _fuses(form: ScalarForm, program: Program) -> bool:
-    is_map_rule = program.output == "label" and program.loss is None
-    return is_map_rule and _work(form) <= program.tuning.fused_terms
+    tuning = program.tuning
+    can_fuse = tuning.fuses_every_output or _is_map_rule(program)
+    return can_fuse and _work(form) <= tuning.fused_terms
 
 
 def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
@@ -117,22 +174,20 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
     scores = partial(form.scores, tuning=tuning)
 
     def narrow(result: jax.Array) -> jax.Array:
-        if program.output != "label" or rows.offset is None:
-            return result
-        return result.astype(
-            label_dtype(len(form.bias) if program.loss is None else program.loss.shape[1])
-        )
+        return result if rows.offset is None else _narrow(program, result)
 
     if isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS:
-        if _fuses(form, program):
+        if _fuses(form, program) and _is_map_rule(program):
             # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
             height = (
                 num_rows
                 if rows.offset is None
                 else tuning.tile_rows(d, times=tuning.spread // 4 or 1)
             )
-            return map_rows(lambda x: narrow(_fused_labels(form, x)), rows, height)
-        if form.unrolls(tuning):
+            return map_rows(lambda x: narrow(running_maximum(_unrolled(form, x))), rows, height)
+        if _fuses(form, program):
+            scores = partial(_unrolled_scores, form)
+        elif form.unrolls(tuning):
             scores = partial(_scores_class_by_class, form)
 
     def tile_result(x: jax.Array) -> jax.Array:
@@ -141,9 +196,13 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
     return (map_rows_differentiably if differentiable else map_rows)(tile_result, rows, height)
 
 
-def _fused_labels(form: ScalarForm, x: jax.Array) -> jax.Array:
+def _unrolled(form: ScalarForm, x: jax.Array) -> list[jax.Array]:
     columns = jnp.unstack(x, axis=1)
-    return running_maximum([form.class_score(columns, k) for k in range(len(form.bias))])
+    return [form.class_score(columns, k) for k in range(len(form.bias))]
+
+
+def _unrolled_scores(form: ScalarForm, x: jax.Array) -> jax.Array:
+    return jnp.stack(_unrolled(form, x))
 
 
 def _scores_class_by_class(form: ScalarForm, x: jax.Array) -> jax.Array:

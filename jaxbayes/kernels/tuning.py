@@ -1,8 +1,11 @@
 """The sizes at which one formulation gives way to another. They affect speed, not results."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
+
+from jaxbayes.kernels import backends
 
 # Very wide rows get fewer than `min_tile_rows` to a tile, rather than more scratch than this.
 _MAX_VALUES = 2**23
@@ -25,6 +28,13 @@ class Tuning(NamedTuple):
     panel_height: int
     # Whether sums by class are scatter-adds; otherwise they are one-hot products.
     scatter_adds: bool
+    # Whether one loop over all classes serves every output, and not only labels.
+    fuses_every_output: bool
+    # Whether the device reads host memory in place, and the most threads that feed it chunks.
+    reads_host_memory: bool
+    max_threads: int
+    # "auto" takes the fused kernels where they serve.
+    backend: backends.Backend = "xla"
 
     def tile_rows(self, values_per_row: int, times: int = 1) -> int:
         rows = min(max(self.tile_values // values_per_row, self.min_tile_rows), self.max_tile_rows)
@@ -44,26 +54,44 @@ CPU = Tuning(
     unrolled_classes=32,
     panel_height=16,
     scatter_adds=True,
+    fuses_every_output=False,
+    reads_host_memory=True,
+    max_threads=16,
 )
 
-# Tiles are as large as bounded memory allows, since every step of a loop costs a launch.
+# Tiles are as large as bounded memory allows, since every step of a loop costs a launch. For
+# the same reason there is no scalar code for one class after another.
 ACCELERATOR = Tuning(
     tile_values=2**28,
     min_tile_rows=2**14,
     max_tile_rows=2**24,
     spread=1,
-    unrolled_terms=64,
+    unrolled_terms=0,
     fused_terms=512,
     unrolled_classes=32,
     panel_height=128,
     scatter_adds=False,
+    fuses_every_output=True,
+    reads_host_memory=False,
+    max_threads=8,
 )
 
 
 def current() -> Tuning:
-    """The tuning for the device that JAX computes on by default."""
-    device = jax.default_device.value or jax.default_backend()
-    return CPU if getattr(device, "platform", device) == "cpu" else ACCELERATOR
+    """The tuning for the device that JAX computes on by default, and the back end asked for."""
+    return _tuning(jax.default_device.value or jax.default_backend(), backends.requested())
+
+
+@cache
+def _tuning(place: Any, requested: backends.Backend) -> Tuning:
+    device = jax.local_devices(backend=place)[0] if isinstance(place, str) else place
+    match backends.resolved(requested, device):
+        case "xla":
+            return CPU if device.platform == "cpu" else ACCELERATOR
+        case "interpreter":  # whose simulated memory is global
+            return ACCELERATOR._replace(backend="interpreter", max_threads=1)
+        case backend:
+            return ACCELERATOR._replace(backend=backend)
 
 
 def floor_power_of_two(number: int) -> int:
