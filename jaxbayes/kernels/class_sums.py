@@ -4,11 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxbayes.kernels.forms import contract
-from jaxbayes.kernels.tuning import Tuning, floor_power_of_two
+from jaxbayes.kernels.tuning import Tuning, ceil_divide, floor_power_of_two
 
 # Up to this many features, adding up every row's outer product is cheaper than sorting rows.
 MAX_UNSORTED_FEATURES = 10
 _MAX_BLOCK_ROWS = 512
+# Rows in each of the products that a sum by class is cut into.
+_MIN_PRODUCT_ROWS = 2048
 
 
 def _one_hot(y: jax.Array, num_classes: int) -> jax.Array:
@@ -19,7 +21,15 @@ def class_sums(values: jax.Array, y: jax.Array, num_classes: int, tuning: Tuning
     """(n, ...) -> (K, ...)"""
     if tuning.scatter_adds:
         return jax.ops.segment_sum(values, y, num_classes)
-    return contract("kn,n...->k...", _one_hot(y, num_classes).astype(values.dtype), values)
+    # One long, thin product would keep few multiprocessors busy, and pile up its rounding.
+    size = min(max(_MIN_PRODUCT_ROWS, num_classes), len(y))
+
+    def in_blocks(array: jax.Array) -> jax.Array:
+        padding = [(0, -len(y) % size)] + [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, padding).reshape(ceil_divide(len(y), size), size, *array.shape[1:])
+
+    one_hot = jax.vmap(_one_hot, (0, None))(in_blocks(y), num_classes).astype(values.dtype)
+    return contract("bkn,bn...->bk...", one_hot, in_blocks(values)).sum(axis=0)
 
 
 def heaviest_rows(weights: jax.Array, y: jax.Array, num_classes: int, tuning: Tuning) -> jax.Array:
@@ -55,13 +65,18 @@ def _blocks_of_one_class(
     else:
         order = jnp.argsort(y)
     size = min(floor_power_of_two(n // (3 * num_classes)), _MAX_BLOCK_ROWS)
-    counts = jax.ops.segment_sum(jnp.ones_like(y), y, num_classes)
+    if tuning.scatter_adds:
+        counts = jax.ops.segment_sum(jnp.ones_like(y), y, num_classes)
+    else:
+        counts = _one_hot(y, num_classes).sum(axis=1, dtype=y.dtype)
     blocks_per_class = (counts + size - 1) // size
     block_ends = jnp.cumsum(blocks_per_class, dtype=jnp.int32)
     row_ends = jnp.cumsum(counts, dtype=jnp.int32)
 
     blocks = jnp.arange(min(n // size + num_classes, n), dtype=jnp.int32)
-    classes = jnp.minimum(jnp.searchsorted(block_ends, blocks, side="right"), num_classes - 1)
+    search = "scan" if tuning.scatter_adds else "compare_all"  # a loop's steps are launches
+    classes = jnp.searchsorted(block_ends, blocks, side="right", method=search)
+    classes = jnp.minimum(classes, num_classes - 1)
     rank_in_class = blocks - (block_ends - blocks_per_class)[classes]
     starts = (row_ends - counts)[classes] + rank_in_class * size
     positions = starts[:, None] + jnp.arange(size, dtype=jnp.int32)[None]

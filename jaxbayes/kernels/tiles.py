@@ -1,6 +1,7 @@
 """Loops over tiles of rows and of classes, which keep scratch memory small."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -46,10 +47,16 @@ def take(array: jax.Array, start: int | jax.Array, length: int) -> jax.Array:
 
 
 def materialised(function: TileFunction, operand: jax.Array) -> jax.Array:
-    """`function(operand)`, with nothing fused into it from either side.
+    """`function(operand)`, with nothing fused into it from either side."""
+    return lax.platform_dependent(
+        operand,
+        cpu=partial(_in_conditional, function),
+        default=lambda x: lax.optimization_barrier(function(lax.optimization_barrier(x))),
+    )
 
-    XLA's CPU compiler drops optimisation barriers before it fuses, but keeps a conditional.
-    """
+
+def _in_conditional(function: TileFunction, operand: jax.Array) -> jax.Array:
+    """XLA's CPU compiler drops optimisation barriers before it fuses, but keeps a conditional."""
     result = jax.eval_shape(function, operand)
     always = lax.optimization_barrier(True)
     return lax.cond(always, function, lambda _: jnp.zeros_like(result), operand)
@@ -65,11 +72,14 @@ def map_rows(function: TileFunction, rows: Rows, height: int) -> jax.Array:
     # Jitted so that it is traced once, though its shape is asked for twice before it runs.
     of_values = jax.jit(lambda values: function(values.reshape(height, d)), inline=True)
 
-    # A loop that is fused with a dynamic slice is not vectorised, nor is a copy that is fused with
-    # its index arithmetic. So each step is handed its place by the one before.
+    # On a CPU, a loop that is fused with a dynamic slice is not vectorised, nor is a copy that is
+    # fused with its index arithmetic. So each step is handed its place by the one before. On a GPU
+    # the fusion saves a copy, and a conditional would wait for the host.
     def step(index: jax.Array, state: Any) -> Any:
         (start, position), result = state
-        tile = materialised(of_values, rows.read(position, height))
+        tile = lax.platform_dependent(
+            rows.read(position, height), cpu=partial(_in_conditional, of_values), default=of_values
+        )
         result = lax.dynamic_update_slice_in_dim(
             result, tile, start, 0, allow_negative_indices=False
         )
