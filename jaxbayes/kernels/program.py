@@ -16,6 +16,7 @@ from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.reductions import Output, label_dtype, reduce_scores, running_maximum
 from jaxbayes.kernels.tiles import Rows, map_rows, map_rows_differentiably
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.kernels.uncentred import uncentred_if_accurate
 
 # Below this many multiply-adds a call is all overhead, and compile time is what counts.
 _SMALL_WORK = 2**17
@@ -87,8 +88,8 @@ def _evaluate_rows_with_jvp(program: Program, x: jax.Array) -> jax.Array:
 @_evaluate_rows_with_jvp.defjvp
 def _(primals: tuple[Program, jax.Array], tangents: Any) -> tuple[jax.Array, jax.Array]:
     def smooth(program: Program, x: jax.Array) -> jax.Array:
-        # Scalar code has a huge derivative.
-        tuning = program.tuning._replace(unrolled_terms=0, fused_terms=0)
+        # Scalar code has a huge derivative, and a choice of forms doubles one.
+        tuning = program.tuning._replace(unrolled_terms=0, fused_terms=0, centring_is_dear=False)
         # A bad row that the caller masks out must not put NaN into the parameters' gradient.
         is_good = jnp.isfinite(x).all(axis=1, keepdims=True)
         rows = Rows.of(jnp.where(is_good, x, lax.stop_gradient(jnp.where(is_good, x, 0)[:1])))
@@ -128,6 +129,10 @@ def _run_xla(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
         and (rows.shape[0] * _work(safest) <= _SMALL_WORK or _fuses(safest, program))
     ):
         return _run_form(safest, program, rows, differentiable)
+    return _run_choice(form, program, rows, differentiable)
+
+
+def _run_choice(form: Choice, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     branches = [
         partial(_run_form, candidate, _compact(program) if index else program, rows, differentiable)
         for index, candidate in enumerate(form.forms)
@@ -137,7 +142,7 @@ def _run_xla(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
 
 def _compact(program: Program) -> Program:
     """For fallbacks, which seldom run: the formulation that compiles fastest."""
-    return replace(program, tuning=program.tuning._replace(fused_terms=0))
+    return replace(program, tuning=program.tuning._replace(fused_terms=0, centring_is_dear=False))
 
 
 def _narrow(program: Program, result: jax.Array) -> jax.Array:
@@ -169,6 +174,8 @@ def _fuses(form: ScalarForm, program: Program) -> bool:
 
 def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     tuning = program.tuning
+    if isinstance(form, Linear) and tuning.centring_is_dear and not _fuses(form, program):
+        return _run_choice(uncentred_if_accurate(form), program, rows, differentiable)
     num_rows, d = rows.shape
     height = tuning.tile_rows(form.scratch_per_row(d), tuning.spread if rows.offset is None else 1)
     scores = partial(form.scores, tuning=tuning)
