@@ -2,7 +2,8 @@ import jax
 import pytest
 from hypothesis import settings
 
-from jaxbayes.kernels import tuning
+import jaxbayes as jb
+from jaxbayes.kernels import backends, tuning
 
 # Users may turn these on, so the library must never rely on implicit promotion.
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -24,6 +25,26 @@ def each_tuning(request, monkeypatch):
     """The formulations that either kind of device would get, run on the device at hand."""
     chosen = getattr(tuning, request.param.upper())
     monkeypatch.setattr(tuning, "current", lambda: chosen)
+
+
+def _using(name):
+    if reason := backends.obstacle(name, jax.devices()[0]):
+        pytest.skip(reason)
+    if name == "interpreter" and jax.default_backend() != "cpu":
+        pytest.skip("the interpreter stands in for a GPU")
+    with jb.use_backend(name):
+        yield name
+
+
+@pytest.fixture(params=["xla", "interpreter", "mosaic"])
+def each_backend(request):
+    """Every back end that can run here, forced."""
+    yield from _using(request.param)
+
+
+@pytest.fixture(params=["interpreter", "mosaic"])
+def each_fused_backend(request):
+    yield from _using(request.param)
 
 
 @pytest.fixture
