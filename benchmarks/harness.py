@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -33,6 +33,15 @@ class Task(NamedTuple):
     target: float | None = None  # the ratio to the fastest peer that we hold ourselves to
     # Timed for comparison, but left out of the ratio.
     others: Mapping[str, Run] = {}
+    limit: float | None = None  # the most milliseconds that we allow ourselves
+    floor: Callable[[], float] | None = None  # measures the seconds that the hardware needs
+
+    def without(self, names: Collection[str]) -> "Task":
+        peers, others = (
+            {name: run for name, run in runs.items() if name not in names}
+            for runs in (self.peers, self.others)
+        )
+        return self._replace(peers=peers, others=others)
 
 
 class Result(NamedTuple):
@@ -43,8 +52,9 @@ class Result(NamedTuple):
     peers: dict[str, float]
 
     @property
-    def ratio(self) -> float:
-        return min(self.peers[name] for name in self.task.peers) / self.seconds
+    def ratio(self) -> float | None:
+        fastest = min((self.peers[name] for name in self.task.peers), default=None)
+        return None if fastest is None else fastest / self.seconds
 
 
 def _timed(run: Run) -> tuple[float, Any]:
@@ -53,7 +63,7 @@ def _timed(run: Run) -> tuple[float, Any]:
     return time.perf_counter() - start, value
 
 
-def _median_seconds(run: Run) -> float:
+def median_seconds(run: Run) -> float:
     time.sleep(_SETTLE_SECONDS)
     _timed(run)
     times: list[float] = []
@@ -70,6 +80,8 @@ def check(task: Task) -> tuple[float, float]:
 
 def measure(task: Task) -> Result:
     first_call, error = check(task)
-    seconds = _median_seconds(task.ours)
-    peers = {name: _median_seconds(run) for name, run in {**task.peers, **task.others}.items()}
+    seconds = median_seconds(task.ours)
+    peers = {name: median_seconds(run) for name, run in {**task.peers, **task.others}.items()}
+    if task.floor:
+        peers["floor"] = task.floor()
     return Result(task, error, first_call, seconds, peers)
