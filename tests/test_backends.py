@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
+from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 from threadpoolctl import threadpool_limits
 
 import jaxbayes as jb
@@ -191,6 +193,22 @@ def test_shard_map(each_backend):
     mesh = jax.make_mesh((1,), ("rows",))
     predict = jax.jit(jax.shard_map(p.model().predict, mesh=mesh, out_specs=P("rows")))
     assert_labels(predict(jax.device_put(x, jax.NamedSharding(mesh, P("rows")))), p.joint(x))
+
+
+@pytest.mark.parametrize(
+    ("family", "peer"),
+    [(jb.Multinomial(), MultinomialNB()), (jb.Bernoulli(threshold=1), BernoulliNB(binarize=1))],
+    ids=["multinomial", "bernoulli"],
+)
+def test_counts(each_backend, family, peer):
+    rng = np.random.default_rng(0)
+    y = np.arange(ROWS) % 4
+    x = rng.poisson(rng.uniform(0.5, 1, (4, 70))[y]).astype(np.float32)
+    model, expected = jb.fit(family, x, y, 4), peer.fit(x, y).predict_proba(x.astype(float))
+    assert_allclose(model.predict_proba(csr_array(x)), expected, atol=1e-4)
+    x[-1, 69] = np.inf
+    assert_allclose(model.predict_proba(x)[:-1], expected[:-1], atol=1e-4)
+    assert model.predict(x)[-1] == -1
 
 
 def linear_program(weights, output):

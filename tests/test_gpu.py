@@ -63,6 +63,14 @@ def test_kernels_lower_for_cuda(as_on_a_gpu, structure, n, d, num_classes):
 
 
 @needs_mosaic
+@pytest.mark.parametrize("family", [jb.Multinomial(), jb.Bernoulli(), jb.Bernoulli(threshold=0.5)])
+def test_counts_lower_to_the_linear_kernel(as_on_a_gpu, family):
+    model = jb.fit(family, np.eye(8), np.arange(8) % 2, 2)
+    as_on_a_gpu("mosaic")
+    assert "jaxbayes_linear" in lowered(model.predict, 1000, 8)
+
+
+@needs_mosaic
 def test_kernels_lower_with_x64_and_under_shard_map(as_on_a_gpu):
     as_on_a_gpu("mosaic")
     mesh = jax.make_mesh((4,), ("rows",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu"))

@@ -35,7 +35,7 @@ class Fused:
         fused = _pack(choice.forms[0], choice.index, is_relative=output in _RELATIVE_OUTPUTS)
         can_refuse = backend != "auto" and not isinstance(fused.is_accurate, jax.core.Tracer)
         if can_refuse and not fused.is_accurate:
-            reason = "the classes differ too much in place or scale for its float32 accuracy"
+            reason = "the classes differ too much in place, scale or support for float32 accuracy"
             raise backends.refusal(backend, reason)
         return fused
 

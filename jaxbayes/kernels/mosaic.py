@@ -16,6 +16,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu
 
+from jaxbayes.kernels.counts import Reading
 from jaxbayes.kernels.forms import total
 from jaxbayes.kernels.packing import Blocking, Packed, float16_parts, unit_for
 from jaxbayes.kernels.rings import ResidentRing, Ring, ring_scratch
@@ -51,12 +52,15 @@ class _Operands(NamedTuple):
     weight_unit: jax.Array
     offsets: Any
     bias: Any
+    reading: Reading | None
 
     def features(self, index: jax.Array, chunk: Any) -> jax.Array:
         """The next block of rows, centred and scaled."""
         with self.rows.block(index) as block:
             x = plgpu.load(block, layout=_TILE, optimized=False)[:, : self.blocking.depth]
             plgpu.commit_smem()  # orders this read before the copy that refills the slot
+        if self.reading is not None:
+            x = self.reading(x)
         return (x - _columns(self.centre.at[chunk], x)) * _columns(self.scale.at[chunk], x)
 
     def product(self, first: jax.Array, parts: Sequence[Any], unit: jax.Array) -> jax.Array:
@@ -199,8 +203,11 @@ def _launch(
     weight_bytes = 4 * depth * width
     is_resident = num_blocks * weight_bytes <= _RING_BYTES
 
+    thresholds, reading_type = jax.tree.flatten(packed.reading)
+    thresholds = [jnp.full(1, threshold, jnp.float32) for threshold in thresholds]
+
     def kernel(x: Any, centre: Any, scale: Any, weights: Any, unit: Any, *refs: Any) -> None:
-        offsets, bias, out, row_scratch, weight_scratch = refs
+        offsets, bias, *thresholds, out, row_scratch, weight_scratch = refs
         first_tile = lax.axis_index("block")
         visits = lax.div(tiles + grid - 1 - first_tile, np.int32(grid))
 
@@ -221,7 +228,10 @@ def _launch(
         )
         row_ring.start()
         weight_ring.start()
-        operands = _Operands(blocking, row_ring, weight_ring, centre, scale, unit[0], offsets, bias)
+        reading = jax.tree.unflatten(reading_type, [ref[0] for ref in thresholds])
+        operands = _Operands(
+            blocking, row_ring, weight_ring, centre, scale, unit[0], offsets, bias, reading
+        )
         scorer = partial(_full_scorer if is_full else _polynomial_scorer, operands)
         _loop(visits, lambda v, _: write(out, span(v), scorer(v), blocking.groups), None)
 
@@ -245,7 +255,7 @@ def _launch(
         grid_names=("block",),
         kernel_name=f"jaxbayes_{kind}",
         interpret=plgpu.InterpretGPUParams(detect_races=True) if interpret else None,
-    )(x, centre.reshape(chunks, depth), *arrays)
+    )(x, centre.reshape(chunks, depth), *arrays, *thresholds)
     return _varying_like((x, packed), result)
 
 

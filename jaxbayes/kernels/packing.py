@@ -5,13 +5,14 @@ three products keep about 22 of its 24 bits. Float16's range is narrow, so each 
 weights, and in the kernel each row are first scaled by a power of two, which rounds nothing.
 """
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxbayes.kernels.counts import Counts, Reading
 from jaxbayes.kernels.diagonal import ExpandedDiagonal
 from jaxbayes.kernels.forms import Form, pytree
 from jaxbayes.kernels.full import StackedFull
@@ -55,6 +56,7 @@ class Packed:
     bias: jax.Array  # (groups * group_size,), -inf for padding
     is_accurate: jax.Array  # whether float16's range holds the weights
     blocking: Blocking = field(metadata={"static": True})
+    reading: Reading | None = None  # how cells become x, if they are counts
 
 
 def unit_for(largest: jax.Array) -> jax.Array:
@@ -88,6 +90,10 @@ def obstacle(form: Form) -> str | None:
         d = len(form.centre if isinstance(form, StackedFull) else form.factor)
         too_wide = f"it whitens at most {MAX_FULL_FEATURES} features, not {d}"
         return too_wide if d > MAX_FULL_FEATURES else None
+    if isinstance(form, Counts):
+        is_linear = form.vetoes is None and form.terms.intercepts is None
+        is_linear &= not form.with_factorials
+        return None if is_linear else "it takes counts with no missing cells and no factorials"
     if isinstance(form, Linear | ExpandedDiagonal):
         return None
     return "it has kernels only for linear, diagonal and full quadratic scores"
@@ -98,6 +104,11 @@ def pack(form: Form, *, is_relative: bool) -> tuple[Packed, ...]:
     match form:
         case Linear():
             return (_linear(form, is_relative),)
+        case Counts(terms=terms):
+            linear = Linear(
+                jnp.zeros_like(terms.weights[0]), terms.weights, form.bias + terms.total
+            )
+            return (replace(_linear(linear, is_relative), reading=form.reading),)
         case ExpandedDiagonal():
             return (_diagonal(form),)
         case StackedFull():

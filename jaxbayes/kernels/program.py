@@ -34,7 +34,7 @@ class Program:
     loss: jax.Array | None
     output: Output = field(metadata={"static": True})
     tuning: Tuning = field(metadata={"static": True})
-    fused: Fused | None = None
+    fused: Fused | None = None  # `form` again, so a program with another form needs another
 
     @classmethod
     def of(
@@ -126,7 +126,7 @@ def _run_xla(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     if (
         isinstance(safest, ScalarForm)
         and not isinstance(form.forms[0], Linear)
-        and (rows.shape[0] * _work(safest) <= _SMALL_WORK or _fuses(safest, program))
+        and (rows.shape[0] * _work(safest) <= _SMALL_WORK or _unrolls_all_classes(safest, program))
     ):
         return _run_form(safest, program, rows, differentiable)
     return _run_choice(form, program, rows, differentiable)
@@ -162,19 +162,26 @@ def _is_memory_bound(form: Form | Choice) -> bool:
     return any(isinstance(f, ScalarForm) and _work(f) <= _MAX_MEMORY_BOUND_WORK for f in forms)
 
 
-def _is_map_rule(program: Program) -> bool:
-    return program.output == "label" and program.loss is None
-
-
 def _fuses(form: ScalarForm, program: Program) -> bool:
+    """Whether labels come from one loop of scalar code."""
+    is_map_rule = program.output == "label" and program.loss is None
+    return is_map_rule and _work(form) <= program.tuning.fused_terms
+
+
+def _unrolls_all_classes(form: ScalarForm, program: Program) -> bool:
     tuning = program.tuning
-    can_fuse = tuning.fuses_every_output or _is_map_rule(program)
-    return can_fuse and _work(form) <= tuning.fused_terms
+    return _fuses(form, program) or (
+        tuning.fuses_every_output and _work(form) <= tuning.fused_terms
+    )
 
 
 def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     tuning = program.tuning
-    if isinstance(form, Linear) and tuning.centring_is_dear and not _fuses(form, program):
+    if (
+        isinstance(form, Linear)
+        and tuning.centring_is_dear
+        and not _unrolls_all_classes(form, program)
+    ):
         return _run_choice(uncentred_if_accurate(form), program, rows, differentiable)
     num_rows, d = rows.shape
     height = tuning.tile_rows(form.scratch_per_row(d), tuning.spread if rows.offset is None else 1)
@@ -184,7 +191,7 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
         return result if rows.offset is None else _narrow(program, result)
 
     if isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS:
-        if _fuses(form, program) and _is_map_rule(program):
+        if _fuses(form, program):
             # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
             height = (
                 num_rows
@@ -192,7 +199,7 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
                 else tuning.tile_rows(d, times=tuning.spread // 4 or 1)
             )
             return map_rows(lambda x: narrow(running_maximum(_unrolled(form, x))), rows, height)
-        if _fuses(form, program):
+        if _unrolls_all_classes(form, program):
             scores = partial(_unrolled_scores, form)
         elif form.unrolls(tuning):
             scores = partial(_scores_class_by_class, form)
