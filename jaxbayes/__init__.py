@@ -11,6 +11,7 @@ from jaxbayes.families.mixed import Mixed
 from jaxbayes.families.multinomial import Multinomial
 from jaxbayes.families.poisson import Poisson
 from jaxbayes.fitting import estimate, fit, summarize
+from jaxbayes.kernels.backends import use_backend
 from jaxbayes.known import from_gaussians
 
 __all__ = [
@@ -32,4 +33,5 @@ __all__ = [
     "fit",
     "from_gaussians",
     "summarize",
+    "use_backend",
 ]

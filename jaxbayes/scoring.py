@@ -224,7 +224,7 @@ class Scorer:
             form = jax.tree.map(lambda a: np.array(a, order="F"), choice.forms[int(choice.index)])
             self._sparse_programs[program] = (
                 form,
-                replace(program, form=Given(np.zeros_like(form.bias))),
+                replace(program, form=Given(np.zeros_like(form.bias)), fused=None),
             )
         return self._sparse_programs[program]
 
@@ -243,11 +243,12 @@ class Scorer:
         request = Request(_SCORES_BEHIND[output], dtype, centring_dtype, device_tuning)
         if self.is_traced:
             form, loss = _prepare(*self._parts, request)
-            return Program(form, loss, output, device_tuning), is_wide
-        if request not in self._forms:
-            with eagerly(x64=x64 or is_wide):
+            return Program.of(form, loss, output, device_tuning), is_wide
+        with eagerly(x64=x64 or is_wide):
+            if request not in self._forms:
                 self._forms[request] = _prepare(*self._parts, request)
-        self._programs[key] = Program(*self._forms[request], output, device_tuning), is_wide
+            form, loss = self._forms[request]
+            self._programs[key] = Program.of(form, loss, output, device_tuning), is_wide
         return self._programs[key]
 
     def _on_host_rows_under_tracing(self, output: Output, x: np.ndarray) -> jax.Array:

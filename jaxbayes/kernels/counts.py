@@ -47,7 +47,8 @@ class Reading:
             return cells  # saves the host several passes
         if self.threshold is not None:
             is_present = cells > xp.asarray(self.threshold, cells.dtype)
-            values, is_valid = is_present.astype(cells.dtype), xp.isfinite(cells)
+            # The fused kernel runs this too, and Mosaic has no `isfinite`.
+            values, is_valid = is_present.astype(cells.dtype), xp.abs(cells) < np.inf
         else:
             values = cells if self.kind == "count" else xp.where(cells > 1, 1, cells)
             is_valid = (cells >= 0) & (cells < np.inf)

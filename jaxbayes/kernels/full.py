@@ -103,7 +103,8 @@ class StackedFull(Form):
         def squares(panel: jax.Array, shift: jax.Array) -> jax.Array:
             width = panel.shape[-1]
             z = contract("id,dn->in", panel.reshape(-1, width), columns[:width])
-            return jnp.sum((z.reshape(*shift.shape, -1) - shift[..., None]) ** 2, axis=1)
+            # Shifted before it is reshaped, or XLA's GPU compiler transposes the whole product.
+            return jnp.sum(((z - shift.reshape(-1, 1)) ** 2).reshape(*shift.shape, -1), axis=1)
 
         distances = lax.map(lambda group: total(map(squares, *group)), (self.panels, self.shifts))
         return self.bias[:, None] - 0.5 * distances.reshape(-1, len(x))[: len(self.bias)]

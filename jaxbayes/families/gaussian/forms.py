@@ -45,8 +45,9 @@ class Classes(NamedTuple):
         """A centre near the narrowest classes, and the means relative to it."""
         widths = self.whitener if self.whitener.ndim == 2 else diagonal_of(self.whitener)
         weights = jnp.where(self.is_present[:, None], _relative_to_largest(widths)[0] ** 2, 0)
+        weights = weights.astype(self.centres.dtype)  # must sum to 1 in all of a timestamp's digits
         weights /= jnp.maximum(weights.sum(axis=0, keepdims=True), 1e-30)
-        centre = lax.stop_gradient((weights.astype(self.centres.dtype) * self.centres).sum(axis=0))
+        centre = lax.stop_gradient((weights * self.centres).sum(axis=0))
         means = (self.centres - centre[None]).astype(self.rest.dtype) + self.rest
         return centre, jnp.where(self.is_present[:, None], means, 0)
 
