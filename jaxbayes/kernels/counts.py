@@ -47,7 +47,8 @@ class Reading:
             return cells  # saves the host several passes
         if self.threshold is not None:
             is_present = cells > xp.asarray(self.threshold, cells.dtype)
-            values = xp.where(xp.isfinite(cells), is_present.astype(cells.dtype), np.nan)
+            # The fused kernel runs this too, and Mosaic has no `isfinite`.
+            values = xp.where(xp.abs(cells) < np.inf, is_present.astype(cells.dtype), np.nan)
         else:
             values = cells if self.kind == "count" else xp.where(cells > 1, 1, cells)
             # NaN if negative or infinite. Unlike a pair of comparisons, XLA vectorises this.
