@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.scipy.special import gammaln
 
-from jaxbayes.arrays import frozen, namespace
+from jaxbayes.arrays import namespace
 from jaxbayes.kernels.forms import Form, pytree
 from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.tuning import Tuning
@@ -51,8 +51,8 @@ class Reading:
             values = xp.where(xp.abs(cells) < np.inf, is_present.astype(cells.dtype), np.nan)
         else:
             values = cells if self.kind == "count" else xp.where(cells > 1, 1, cells)
-            # NaN if negative or infinite. Unlike a pair of comparisons, XLA vectorises this.
-            values = values + 0 * xp.sqrt(frozen(cells))
+            # Finite and not negative. Unlike a pair of comparisons, XLA vectorises this one.
+            values = xp.where(cells - xp.abs(cells) == 0, values, np.nan)
         return xp.where(xp.isnan(cells), 0, values) if self.skips_nan else values
 
 
