@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxbayes.arrays import namespace
+from jaxbayes.features import as_features
 from jaxbayes.inputs import (
     as_array,
     as_parameter,
@@ -52,6 +53,11 @@ class BayesClassifier:
     @property
     def num_classes(self) -> int:
         return len(self.log_prior)
+
+    @property
+    def num_features(self) -> int | None:
+        """The length of a row; None for a likelihood of your own, which does not say."""
+        return self.likelihood.shape[1] if isinstance(self.likelihood, KernelLikelihood) else None
 
     @property
     def num_actions(self) -> int:
@@ -127,6 +133,19 @@ class BayesClassifier:
             lambda k, a: f"loss must be finite, but action {a} costs {costs[k, a]} for class {k}",
         )
         return replace(self, loss=nan_unless(ok, jnp.asarray(costs, self._dtype)))
+
+    def marginal(self, features: Any) -> Self:
+        """The exact model of some of the features, in the order given, with the same rule.
+
+        >>> import jaxbayes as jb
+        >>> model = jb.from_gaussians([[0.0, 0.0], [9.0, 2.0]], [[1.0, 0.5], [0.5, 1.0]])
+        >>> model.marginal([1]).predict([[0.5], [1.5]]).tolist()
+        [0, 1]
+        """
+        if not hasattr(self.likelihood, "marginal"):
+            raise TypeError(f"{type(self.likelihood).__name__} has no marginal method")
+        columns = as_features(features, self.num_features)
+        return replace(self, likelihood=self.likelihood.marginal(columns))
 
     @property
     def _dtype(self) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import field, replace
+from functools import partial
 from typing import Self
 
 import jax
@@ -9,17 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbayes.families.gaussian import forms
-from jaxbayes.families.gaussian.factors import (
-    Structure,
-    diagonal_of,
-    identity_like,
-    invert_lower,
-    outer,
-)
+from jaxbayes.families.gaussian import forms, subspaces
+from jaxbayes.families.gaussian.factors import Structure, diagonal_of, invert_lower, outer
+from jaxbayes.inputs import AnyArray
 from jaxbayes.kernels.forms import Choice, Form, contract, pytree
-from jaxbayes.origins import rounded
+from jaxbayes.origins import difference, rounded, split
 from jaxbayes.scoring import KernelLikelihood, Request
+from jaxbayes.slices import Slice
 
 
 @pytree
@@ -59,25 +56,62 @@ class GaussianLikelihood(KernelLikelihood):
         if self.structure == "diagonal":
             whitener = jax.vmap(jnp.diag)(whitener)
         is_used = outer(diagonal_of(whitener) != 0)
-        factors = jnp.where(
-            is_used, invert_lower(jnp.where(is_used, whitener, identity_like(whitener))), 0
-        )
+        factors = jnp.where(is_used, invert_lower(subspaces.invertible(whitener)), 0)
         num_classes, d = self.shape
         return jnp.broadcast_to(contract("kij,klj->kil", factors, factors), (num_classes, d, d))
 
     def translated(self, origin: np.ndarray) -> Self:
         return replace(self, origin=self.origin - origin[:, None].astype(self.origin.dtype))
 
+    @partial(jax.jit, static_argnames="features")
+    def marginal(self, features: tuple[int, ...]) -> Self:
+        """The Gaussians of those features, in that order."""
+        columns, whitener = np.array(features), self._effective_whitener()
+        if self.structure == "diagonal":
+            return self._of_columns(columns, whitener[:, columns])
+        return self._of_columns(columns, subspaces.marginal_whitener(whitener, columns))
+
+    def sliced(self, features: tuple[int, ...], at: AnyArray) -> Slice:
+        """This likelihood as a function of `features`, with the others as in `at`, (d,)."""
+        origin, offset = (jnp.asarray(part, self.offset.dtype) for part in split(at))
+        return self._sliced(features, origin, offset)
+
+    @partial(jax.jit, static_argnames="features")
+    def _sliced(self, features: tuple[int, ...], origin: jax.Array, offset: jax.Array) -> Slice:
+        columns, whitener = np.array(features), self._effective_whitener()
+        gaps = difference(origin[:, None], self.origin) + (offset[None] - self.offset)
+        gaps = gaps.at[:, columns].set(0)
+        if self.structure == "diagonal":
+            part, shift, residual = whitener[:, columns], gaps[:, columns], whitener * gaps
+        else:
+            whitened = contract("kij,kj->ki", whitener, gaps)
+            part, shift, residual = subspaces.conditional(whitener, columns, whitened)
+        conditional = self._of_columns(columns, part)
+        conditional = replace(conditional, offset=conditional.offset + shift)
+        whole = _log_normaliser(self._diagonal(whitener), is_absolute=True)
+        free = _log_normaliser(self._diagonal(part), is_absolute=True)
+        return Slice(conditional, whole - free - 0.5 * jnp.sum(residual**2, axis=1))
+
+    def _of_columns(self, columns: np.ndarray, whitener: jax.Array) -> Self:
+        return replace(
+            self,
+            origin=self.origin[..., columns],
+            offset=self.offset[..., columns],
+            whitener=whitener[0] if self.structure == "shared" else whitener,
+        )
+
     def form(self, bias: jax.Array, request: Request) -> Form | Choice:
         whitener = self._effective_whitener().astype(request.dtype)
         if request.scores != "distance":
-            diagonal = whitener if self.structure == "diagonal" else diagonal_of(whitener)
-            bias += _log_normaliser(diagonal, request.scores == "absolute")
+            bias += _log_normaliser(self._diagonal(whitener), request.scores == "absolute")
         centres, rest = rounded(self.origin, self.offset, request.centring_dtype)
         is_present = self.present != 0
         bias = jnp.where(is_present, bias, -jnp.inf)
         classes = forms.Classes(centres, rest.astype(request.dtype), whitener, is_present, bias)
         return forms.BY_STRUCTURE[self.structure](classes, request)
+
+    def _diagonal(self, whitener: jax.Array) -> jax.Array:
+        return whitener if self.structure == "diagonal" else diagonal_of(whitener)
 
     def _effective_whitener(self) -> jax.Array:
         """(K, d) if diagonal, else lower triangles (K or 1, d, d)."""
