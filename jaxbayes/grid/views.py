@@ -1,0 +1,55 @@
+"""A model as a function of a mesh's two or three axes."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbayes.classifier import BayesClassifier
+from jaxbayes.features import as_features
+from jaxbayes.inputs import as_parameter, namespace, require
+from jaxbayes.slices import Filled
+
+
+def view_of(model: BayesClassifier, num_axes: int, features: Any, at: Any) -> BayesClassifier:
+    """The model itself, its marginal on `features`, or its slice through `at`."""
+    if not isinstance(model, BayesClassifier):
+        raise TypeError(f"model must be a BayesClassifier, not {type(model).__name__}")
+    if features is None:
+        if at is not None:
+            raise ValueError("at needs features, to say which columns vary")
+        if model.num_features not in (None, num_axes):
+            raise ValueError(
+                f"the model takes rows of length {model.num_features}, but there are {num_axes} "
+                f"axes; choose {num_axes} columns with features="
+            )
+        return model
+
+    if at is None:
+        columns = _one_for_each_axis(features, model.num_features, num_axes)
+        if not hasattr(model.likelihood, "marginal"):
+            name = type(model.likelihood).__name__
+            raise TypeError(f"{name} has no marginal method; pass at= for a slice through a point")
+        return model.marginal(columns)
+
+    at = as_parameter(at, "at")
+    if at.ndim != 1 or model.num_features not in (None, len(at)):
+        expected = model.num_features or "features"
+        raise ValueError(f"at has shape {at.shape}, but must be a whole row, ({expected},)")
+    columns = _one_for_each_axis(features, len(at), num_axes)
+    point = namespace(at).where(np.isin(np.arange(len(at)), columns), 0, at)
+    require(
+        namespace(point).isfinite(point),
+        lambda j: f"at must be finite, but column {j} is {point[j]}",
+    )
+    if hasattr(model.likelihood, "sliced"):
+        return replace(model, likelihood=model.likelihood.sliced(columns, point))
+    return replace(model, likelihood=Filled(model.likelihood, jnp.asarray(point), columns))
+
+
+def _one_for_each_axis(features: Any, num_features: int | None, num_axes: int) -> tuple[int, ...]:
+    columns = as_features(features, num_features)
+    if len(columns) != num_axes:
+        raise ValueError(f"features is {columns}, but {num_axes} axes need {num_axes} columns")
+    return columns
