@@ -1,5 +1,6 @@
 from collections import Counter
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy.spatial import KDTree
 
 import jaxbayes as jb
 from jaxbayes import demo
+from jaxbayes.kernels.forms import pytree
 from tests.problems import Problem, problem
 from tests.test_grid import RADIUS, RINGS, Laplace, mesh
 
@@ -111,6 +113,22 @@ def test_zoomed_in_or_far_out(shift, width):
     assert length(line) == pytest.approx(2.5 * width, rel=0.01)
 
 
+@pytree
+class Boxes:
+    centres: jax.Array
+
+    def log_prob(self, x):
+        is_inside = [(jnp.abs(x - c[None]) < 1.5).all(axis=-1) for c in self.centres]
+        return jnp.where(jnp.stack(is_inside, axis=-1), 0.0, -jnp.inf)
+
+
+def test_densities_that_jump_at_the_meshs_own_points():
+    model = jb.BayesClassifier(Boxes(jnp.array([[1, 1], [2, -0.5]])), jnp.array([0.0, 1.0]))
+    (line,) = jb.boundary_lines(model, (-3, 4), (-3, 4))
+    assert_allclose(line.vertices[[0, -1]], [[0.5, -0.5], [2.5, 1]], atol=0.01)
+    assert length(line) == pytest.approx(3.5, abs=0.02)
+
+
 def test_a_slice_of_your_own_likelihood():
     model = jb.BayesClassifier(Laplace(jnp.array([[0.0, 0, 0], [2.0, 1, 0]])), jnp.zeros(2))
     (line,) = jb.boundary_lines(model, *WINDOW, features=(0, 2), at=[0, 1, 0])
@@ -123,6 +141,7 @@ def test_a_slice_of_your_own_likelihood():
         ({"xlim": (1, 1)}, "xlim is"),
         ({"ylim": (0, np.inf)}, "ylim is"),
         ({"xlim": (0, 1, 2)}, "xlim is"),
+        ({"xlim": (1, 1 + 1e-14)}, "too narrow for float64"),
         ({"resolution": 1}, "resolution is 1"),
     ],
 )

@@ -25,6 +25,8 @@ _SURROUNDINGS = np.array(list(product(range(-1, 3), repeat=2)))
 # In cells: how closely a line's end is searched for, and how near ends must be to count as one.
 _END_TOLERANCE = 1e-4
 _JUNCTION_RADIUS = 0.03
+# A cell must hold enough float64 numbers to tell one side of a line from the other.
+_MIN_CELL_SPACINGS = 8
 
 
 class BoundaryLine(NamedTuple):
@@ -76,9 +78,15 @@ def boundary_lines(
         raise TypeError("boundary_lines runs on the host; under jit or vmap, use decision_grid")
     low, high = np.transpose([as_limits(xlim, "xlim"), as_limits(ylim, "ylim")])
     resolution = as_resolution(resolution)
+    cell = (high - low) / (resolution - 1)
+    if (cell < _MIN_CELL_SPACINGS * np.spacing(np.maximum(abs(low), abs(high)))).any():
+        raise ValueError(
+            f"the window from {low.tolist()} to {high.tolist()} is too narrow for float64 to "
+            f"divide into {resolution} steps"
+        )
     with eagerly(x64=True):
         view = view_of(widened(model), 2, features, at)
-        window = Window(view, low, (high - low) / (resolution - 1))
+        window = Window(view, low, cell)
         labels = np.asarray(decision_grid(view, *np.linspace(low, high, resolution).T))
         contours = [
             (pair, *brackets)
@@ -128,13 +136,15 @@ def _contested_cells(
     cells = np.stack(np.divmod(np.flatnonzero(is_mixed), len(is_mixed))[::-1], axis=1)
     if not len(cells):
         return
-    corners = (_CORNERS[:, None] + cells).reshape(-1, 2).astype(float)
-    merits = window.merits(corners).reshape(4, len(cells), -1)
+    corners = _CORNERS[:, None] + cells
+    merits = window.merits(corners.reshape(-1, 2).astype(float)).reshape(4, len(cells), -1)
     winners, index = merits.argmax(axis=2), np.arange(len(cells))
     may_win = np.ones(merits.shape[1:], bool)
     for winner in winners:
         may_win &= (merits > merits[:, index, winner, None]).any(axis=0)
+    # On a tie, rounding can make the labels and the merits name different winners.
     may_win[index, winners] = True
+    may_win[index, np.maximum(labels[corners[..., 1], corners[..., 0]], 0)] = True
     groups = {tuple(np.flatnonzero(row).tolist()) for row in _distinct_rows(may_win)}
     for a, b in sorted({pair for group in groups for pair in combinations(group, 2)}):
         yield (a, b), cells[may_win[:, a] & may_win[:, b]]
@@ -180,7 +190,7 @@ def _with_ends(window: Window, vertices: _Vertices) -> _Vertices:
         # No further aside than half the segment's length, so the new segments are always shorter.
         middles, left = points[index] + steps[index] / 2, steps[index, ::-1] * [-0.5, 0.5]
         found = window.crossings(pairs[index], middles + left, middles - left)
-        added = (contour[index], pairs[index], *found, True)
+        added = _Vertices(contour[index], pairs[index], *found, np.ones(len(index), bool))
         vertices = _Vertices(
             *(np.insert(old, index + 1, new, 0) for old, new in zip(vertices, added, strict=True))
         )

@@ -80,7 +80,7 @@ class GaussianLikelihood(KernelLikelihood):
     def _sliced(self, features: tuple[int, ...], origin: jax.Array, offset: jax.Array) -> Slice:
         columns, whitener = np.array(features), self._effective_whitener()
         gaps = difference(origin[:, None], self.origin) + (offset[None] - self.offset)
-        gaps = gaps.at[:, columns].set(0)
+        gaps = jnp.asarray(gaps).at[:, columns].set(0)
         if self.structure == "diagonal":
             part, shift, residual = whitener[:, columns], gaps[:, columns], whitener * gaps
         else:
