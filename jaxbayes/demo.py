@@ -79,7 +79,7 @@ def _seconds(function: Callable[..., Any], *arguments: Any) -> float:
 def draw(case: Case) -> Figure:
     x, y = case.sample()
     optimal, naive = case.models()
-    figure = Figure(figsize=(10, 5.6), layout="constrained")
+    figure = Figure(figsize=(10, 5.8), layout="constrained")
     figure.suptitle(case.name.capitalize(), fontweight="bold")
     window = (-EXTENT, EXTENT)
     left, right = figure.subplots(1, 2, subplot_kw={"xlim": window, "ylim": window, "aspect": 1})

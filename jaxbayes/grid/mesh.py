@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbayes.kernels.forms import Choice, ScalarForm
+from jaxbayes.kernels.diagonal import Diagonal
+from jaxbayes.kernels.forms import Choice, ScalarForm, centred
+from jaxbayes.kernels.full import Full
+from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.program import Program, _fuses, evaluate
 from jaxbayes.kernels.reductions import running_maximum
+from jaxbayes.kernels.tiles import materialised
+
+# The field in which a form keeps the points that it centres rows on.
+_CENTRES: dict[type, str] = {Linear: "centre", Diagonal: "centres", Full: "centres"}
 
 
 @partial(jax.jit, static_argnames="dtype")
@@ -37,8 +46,22 @@ def evaluate_mesh(program: Program, axes: Sequence[jax.Array], dtype: jnp.dtype)
     return jax.vmap(line)(ys) if len(ys) <= lines else lax.map(line, ys, batch_size=lines)
 
 
-def _fused_labels(form: ScalarForm, axes: Sequence[jax.Array], dtype: jnp.dtype) -> jax.Array:
+def _fused_labels(form: Any, axes: Sequence[jax.Array], dtype: jnp.dtype) -> jax.Array:
     """One loop that reads only the axes, and writes only the labels."""
-    columns = jnp.meshgrid(*axes, sparse=True)
-    scores = [form.class_score(columns, k) for k in range(len(form.bias))]
-    return running_maximum(scores).astype(dtype)
+
+    def labels(form: ScalarForm, axes_by_class: Any) -> jax.Array:
+        columns = [jnp.meshgrid(*vectors, sparse=True) for vectors in axes_by_class]
+        scores = [form.class_score(columns[k % len(columns)], k) for k in range(len(form.bias))]
+        return running_maximum(scores).astype(dtype)
+
+    name = _CENTRES.get(type(form))
+    if name is None or axes[0].dtype == form.bias.dtype:
+        return labels(form, [axes])
+    # One float64 subtraction halves the loop's vector width, so the axes are centred before it.
+    centres = getattr(form, name)
+    narrowed: Any = [
+        [centred(axis, value, form.bias) for axis, value in zip(axes, centre, strict=True)]
+        for centre in jnp.atleast_2d(centres)
+    ]
+    at_zero = replace(form, **{name: jnp.zeros_like(centres, form.bias.dtype)})
+    return materialised(partial(labels, at_zero), narrowed)
