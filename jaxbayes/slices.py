@@ -4,11 +4,14 @@ from dataclasses import field, replace
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxbayes.kernels.forms import Choice, Form, pytree
 from jaxbayes.scoring import KernelLikelihood, Request
+
+# Bounds the completed rows that are held at once.
+_FILLED_VALUES = 2**18
 
 
 @pytree
@@ -26,6 +29,9 @@ class Slice(KernelLikelihood):
     @property
     def shape(self) -> tuple[int, int]:
         return self.conditional.shape
+
+    def measured_columns(self) -> np.ndarray:
+        return self.conditional.measured_columns()
 
     def form(self, bias: jax.Array, request: Request) -> Form | Choice:
         if request.scores == "distance":
@@ -45,5 +51,10 @@ class Filled:
     features: tuple[int, ...] = field(metadata={"static": True})
 
     def log_prob(self, x: jax.Array) -> jax.Array:
-        rows = jnp.broadcast_to(self.at.astype(x.dtype), (*x.shape[:-1], len(self.at)))
-        return self.likelihood.log_prob(rows.at[..., np.array(self.features)].set(x))
+        def score(point: jax.Array) -> jax.Array:
+            row = self.at.astype(x.dtype).at[np.array(self.features)].set(point)
+            return self.likelihood.log_prob(row[None])[0]
+
+        points = x.reshape(-1, x.shape[-1])
+        at_once = min(max(_FILLED_VALUES // len(self.at), 1), len(points))
+        return lax.map(score, points, batch_size=at_once).reshape(*x.shape[:-1], -1)

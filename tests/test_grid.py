@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, logsumexp, softmax
-from scipy.stats import laplace
+from scipy.stats import laplace, norm, poisson
 
 import jaxbayes as jb
 from jaxbayes import chunks
@@ -47,7 +47,7 @@ def marginal_of(p, features):
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
-def test_labels_match_scipy(structure, each_tuning):
+def test_labels_match_scipy(structure):
     p = problem(structure, 2, 3)
     labels = jb.decision_grid(p.model(), XS, YS)
     assert isinstance(labels, jax.Array)
@@ -69,7 +69,7 @@ def test_real_outputs_match_scipy():
         assert_allclose(result, values, atol=1e-4)
 
 
-def test_three_axes():
+def test_three_axes(each_tuning):
     p, zs = problem("full", 3, 3), np.linspace(-2, 2, 5)
     joint = p.joint(mesh(XS, YS, zs))
     labels = jb.decision_grid(p.model(), XS, YS, zs)
@@ -234,6 +234,22 @@ def test_your_own_likelihood_far_from_the_origin():
     model = jb.BayesClassifier(Laplace(jnp.array([[2.0**30, 0], [2.0**30 + 256, 0]])), jnp.zeros(2))
     labels = jb.decision_grid(model, 2.0**30 + 128 + 40 * (XS + 0.1), YS)
     assert_array_equal(labels, np.tile(XS + 0.1 > 0, (23, 1)))
+
+
+def test_counts_beside_timestamps():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    x = np.c_[1.7e9 + y + rng.normal(size=200), rng.poisson(3 + y), rng.poisson(6 - y)]
+    family = jb.Mixed([([0], jb.Gaussian("diagonal")), ([1, 2], jb.Poisson(alpha=0))])
+    model, at, counts = jb.fit(family, x, y, 2), [1.7e9 + 0.3, 0, 0], np.arange(1.0, 9)
+    times = [norm(x[y == k, 0].mean(), x[y == k, 0].std()).logpdf(at[0]) for k in (0, 1)]
+    rates = np.array([x[y == k, 1:].mean(axis=0) for k in (0, 1)])
+    joint = poisson.logpmf(mesh(counts, counts)[:, None], rates).sum(axis=2)
+
+    def grid(model, **options):
+        return jb.decision_grid(model, counts, counts, features=(1, 2), output="proba", **options)
+
+    assert_allclose(jax.jit(grid)(model).reshape(-1, 2), softmax(joint, 1), atol=1e-4)
+    assert_allclose(grid(model, at=at).reshape(-1, 2), softmax(joint + times, 1), atol=1e-4)
 
 
 @pytest.mark.parametrize("tile_bytes", [16, 256])

@@ -13,8 +13,11 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.exceptions import NotFittedError
+from sklearn.naive_bayes import MultinomialNB
 
 import jaxbayes as jb
+from jaxbayes import sklearn as estimators
 from jaxbayes.plot import plot_boundary
 from jaxbayes.plot.colours import action_colours
 from tests.problems import assert_labels, problem
@@ -177,6 +180,38 @@ def test_your_own_likelihood(ax):
     plot_boundary(model, ax=ax, xlim=(-5, 5), ylim=(-5, 5), density=True)
     assert_allclose(vertices_of(ax.lines[0])[:, 0], 1, atol=1e-6)
     assert_allclose(np.abs(ax.collections[0].get_segments()[1]).sum(axis=1), 2, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        estimators.QuadraticDiscriminantAnalysis(),
+        LinearDiscriminantAnalysis(),
+        MultinomialNB(),
+    ],
+    ids=repr,
+)
+def test_estimators_supply_their_names(ax, estimator):
+    frame, labels = pd.DataFrame(X + 8, columns=["u", "v"]), np.array(["z", "y", "x"])[Y]
+    with pytest.raises(NotFittedError):
+        plot_boundary(estimator, ax=ax)
+    plot_boundary(estimator.fit(frame, labels), frame[["v", "u"]], labels, ax=ax)
+    assert (names_in(ax), ax.get_xlabel()) == (["x", "y", "z"], "u")
+    assert_array_equal(ax.collections[0].get_offsets(), frame[labels == "x"])
+    vertices = pd.DataFrame(vertices_of(ax.lines[0]), columns=frame.columns)
+    assert_ties(estimator.predict_log_proba(vertices))
+
+
+def test_each_category_gets_a_band(ax):
+    frame = pd.DataFrame({"size": X[:, 0], "plan": np.array(["$a$", "b", "c"])[Y], "age": X[:, 1]})
+    estimator = estimators.MixedNB(alpha=30).fit(frame, Y)
+    at = {"size": 0, "plan": "b", "age": 0.5}
+    options = {"features": ("size", "plan"), "colors": ["red", "lime", "blue"], "lines": False}
+    plot_boundary(estimator, frame, ax=ax, at=at, **options).collections[0].remove()
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["$a$", "b", "c"]
+    rows = frame.assign(size=0.8 * X[:, 0], age=0.5)
+    shown = colours_at(ax, np.c_[rows["size"], Y + 0.3])
+    assert_labels(shown.argmax(axis=1), estimator.predict_proba(rows), margin=0.02)
 
 
 def test_without_axes_it_opens_a_figure():

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxbayes import chunks
-from jaxbayes.batch import BatchOutput, _check_out
+from jaxbayes.batch import BatchOutput, check_out
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.grid import precision
 from jaxbayes.grid.mesh import evaluate_mesh
@@ -18,6 +18,7 @@ from jaxbayes.inputs import AnyArray, as_array, eagerly, float_dtype, is_traced
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.program import Program
 from jaxbayes.kernels.reductions import label_dtype
+from jaxbayes.scoring import require_density
 
 
 def decision_grid(
@@ -53,6 +54,8 @@ def decision_grid(
     """
     if output not in get_args(BatchOutput):
         raise ValueError(f"output is {output!r}; use one of {get_args(BatchOutput)}")
+    if output == "log_density" and isinstance(model, BayesClassifier):
+        require_density(model.likelihood)
     named = {"xs": xs, "ys": ys} if zs is None else {"xs": xs, "ys": ys, "zs": zs}
     axes = [_as_axis(values, name) for name, values in named.items()]
     if is_traced((model, axes, at)):
@@ -67,8 +70,7 @@ def decision_grid(
         if out is None:
             require_memory(shape, dtype)
         else:
-            mesh = np.broadcast_to(0, (*shape[: len(axes)], len(axes)))
-            _check_out(out, mesh, shape[len(axes) :], output, view.num_actions)
+            check_out(out, shape, output, view.num_actions)
         common = np.result_type(*(axis.dtype for axis in axes))
         vectors = [np.array(axis, common) for axis in axes]
         is_narrow = _real_dtype(view, axes) == np.float32
@@ -78,7 +80,7 @@ def decision_grid(
                 view = view_of(precision.widened(model), len(axes), features, at)
 
     with eagerly(x64=x64):
-        program, centres_in_float64 = view._scorer._program(output, vectors[0])
+        program, centres_in_float64 = view._scorer.program(output, vectors[0])
     with eagerly(x64=x64 or centres_in_float64):
         if out is None and not progress and program.tuning is not tuning.CPU:
             return evaluate_mesh(program, vectors, dtype)
@@ -135,7 +137,7 @@ def _under_tracing(
     shape, dtype = _result_type(view, axes, output)
     require_memory(shape, dtype)
     view, vectors = precision.centred(view, axes, _real_dtype(view, axes))
-    return evaluate_mesh(view._scorer._program(output, vectors[0])[0], vectors, dtype)
+    return evaluate_mesh(view._scorer.program(output, vectors[0])[0], vectors, dtype)
 
 
 def _fill(

@@ -14,7 +14,7 @@ from jaxbayes.kernels.diagonal import Diagonal
 from jaxbayes.kernels.forms import Choice, ScalarForm, centred
 from jaxbayes.kernels.full import Full
 from jaxbayes.kernels.linear import Linear
-from jaxbayes.kernels.program import Program, _fuses, evaluate
+from jaxbayes.kernels.program import Program, evaluate, fuses
 from jaxbayes.kernels.reductions import running_maximum
 from jaxbayes.kernels.tiles import materialised
 
@@ -30,7 +30,7 @@ def evaluate_mesh(program: Program, axes: Sequence[jax.Array], dtype: jnp.dtype)
     fused = [
         partial(_fused_labels, candidate, axes, dtype)
         for candidate in forms
-        if isinstance(candidate, ScalarForm) and _fuses(candidate, program)
+        if isinstance(candidate, ScalarForm) and fuses(candidate, program)
     ]
     if len(fused) == len(forms):
         return lax.switch(form.index if isinstance(form, Choice) else 0, fused)

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbayes import origins
 from jaxbayes.classifier import BayesClassifier
+from jaxbayes.grid.views import centred_near
 from jaxbayes.inputs import AnyArray, loses_digits
 from jaxbayes.scoring import KernelLikelihood
 
@@ -36,7 +36,8 @@ def float32_suffices(view: BayesClassifier, axes: Sequence[np.ndarray]) -> bool:
     axes = [axis[np.isfinite(axis)] for axis in axes]
     if view.num_classes == 1 or not all(map(len, axes)):
         return True
-    is_centred = isinstance(view.likelihood, KernelLikelihood)
+    likelihood = view.likelihood
+    is_centred = isinstance(likelihood, KernelLikelihood) and likelihood.measured_columns().all()
     if not is_centred and any(map(_blurs_when_narrowed, axes)):
         return False
     landmarks = [np.array([axis.min(), axis[len(axis) // 2], axis.max()]) for axis in axes]
@@ -60,9 +61,9 @@ def centred(
     """Axes narrowed to `dtype`, and the model moved with them. Float64 is barred under tracing."""
     if isinstance(view.likelihood, KernelLikelihood):
         points = [_nearest_zero(axis) if loses_digits(axis, dtype) else 0.0 for axis in axes]
-        origin, _ = origins.split(np.array(points, np.float64))
-        view = replace(view, likelihood=view.likelihood.translated(origin))
-        axes = [axis - float(point) for axis, point in zip(axes, origin.sum(axis=0), strict=True)]
+        likelihood, origin = centred_near(view.likelihood, np.array(points, np.float64))
+        view = replace(view, likelihood=likelihood)
+        axes = [axis - float(point) for axis, point in zip(axes, origin, strict=True)]
     with np.errstate(over="ignore"):  # such points get -1, like any row that overflows
         return view, [jnp.asarray(axis.astype(dtype)) for axis in axes]
 

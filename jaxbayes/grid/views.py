@@ -6,9 +6,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbayes import origins
+from jaxbayes.arrays import namespace
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.features import as_features
-from jaxbayes.inputs import as_parameter, namespace, require
+from jaxbayes.inputs import as_parameter, require
+from jaxbayes.scoring import KernelLikelihood
 from jaxbayes.slices import Filled
 
 
@@ -45,7 +48,17 @@ def view_of(model: BayesClassifier, num_axes: int, features: Any, at: Any) -> Ba
     )
     if hasattr(model.likelihood, "sliced"):
         return replace(model, likelihood=model.likelihood.sliced(columns, point))
-    return replace(model, likelihood=Filled(model.likelihood, jnp.asarray(point), columns))
+    likelihood = model.likelihood
+    if isinstance(likelihood, KernelLikelihood) and isinstance(point, np.ndarray):
+        likelihood, origin = centred_near(likelihood, point)
+        point = point - origin
+    return replace(model, likelihood=Filled(likelihood, jnp.asarray(point), columns))
+
+
+def centred_near(likelihood: KernelLikelihood, point: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The likelihood of `x - origin`, and that origin, which is `point` in the measured columns."""
+    parts, _ = origins.split(np.where(likelihood.measured_columns(), point, 0.0))
+    return likelihood.translated(parts), parts.sum(axis=0)
 
 
 def _one_for_each_axis(features: Any, num_features: int | None, num_axes: int) -> tuple[int, ...]:

@@ -17,9 +17,10 @@ from jaxbayes.inputs import eagerly, is_traced
 from jaxbayes.plot import classes
 from jaxbayes.plot.colours import action_colours, tinted
 from jaxbayes.plot.legend import Place, extend_legend, literal
-from jaxbayes.plot.planes import plane_of
+from jaxbayes.plot.planes import Axis, plane_of
 from jaxbayes.plot.regions import STRENGTH, RegionImage, paint
 from jaxbayes.plot.subject import Subject
+from jaxbayes.scoring import require_density
 
 _LINE_STYLES = ["solid", "dashed", "dotted", "dashdot"]
 _LINE_ID = "decision-boundary"
@@ -28,6 +29,7 @@ _MARKERS = {"o": 1.0, "s": 0.85, "^": 1.4, "D": 0.75, "v": 1.4, "P": 1.5, "X": 1
 # More points than this go into a PDF or SVG as an image.
 _MAX_VECTOR_POINTS = 3000
 _TURNS = 12
+_MAX_NAMED_TICKS = 20
 
 
 def plot_boundary(
@@ -80,6 +82,8 @@ def plot_boundary(
     subject = Subject.of(model)
     if is_traced(subject.model):
         raise TypeError("plot_boundary runs on the host, not under jit or vmap")
+    if density:
+        require_density(subject.model.likelihood)
     if subject.columns is None and hasattr(x, "columns"):
         subject = subject._replace(columns=list(x.columns))
     names = subject.action_names(class_names)
@@ -94,8 +98,8 @@ def plot_boundary(
         plane = plane_of(subject, features, at, feature_names)
         view = plane.view(subject.model)
         points = None if rows is None else plane.points(rows)
-        axis_labels = plane.axis_labels(subject.model.num_features)
-        window = _window(ax, (xlim, ylim), view, points)
+        axes = plane.axes(subject.model.num_features)
+        window = _window(ax, (xlim, ylim), axes, view, points)
         image = paint(view, window, resolution, colours, shade) if regions else None
         contours = list(classes.density_contours(view, window)) if density else []
         outlined = [(label, view)] * lines + [(name, plane.view(other)) for name, other in others]
@@ -109,7 +113,7 @@ def plot_boundary(
     if points is not None:
         _draw_points(ax, points, labels, colours)
     drawn = [(name, _draw_boundary(ax, vertices)) for name, vertices in boundaries]
-    _frame(ax, window, axis_labels)
+    _frame(ax, window, axes)
     if legend:
         entries = _class_entries(view, names, colours, regions, labels is not None, density)
         entries += [(str(name), line) for name, line in drawn if name is not None]
@@ -132,19 +136,26 @@ def _overlays(overlay: Any, columns: list[Any] | None) -> list[tuple[str, BayesC
 
 
 def _window(
-    ax: Axes | None, limits: tuple[Any, Any], view: BayesClassifier, points: np.ndarray | None
+    ax: Axes | None,
+    limits: tuple[Any, Any],
+    axes: list[Axis],
+    view: BayesClassifier,
+    points: np.ndarray | None,
 ) -> np.ndarray:
     """(2, 2): the limits of x, then of y."""
     if ax is not None:
         xlim = ax.get_xlim() if limits[0] is None and not ax.get_autoscalex_on() else limits[0]
         ylim = ax.get_ylim() if limits[1] is None and not ax.get_autoscaley_on() else limits[1]
         limits = xlim, ylim
-    return np.array(
-        [
-            classes.extent(view, points, axis) if given is None else as_limits(given, name)
-            for axis, (name, given) in enumerate(zip(("xlim", "ylim"), limits, strict=True))
-        ]
-    )
+
+    def along(index: int) -> Any:
+        if limits[index] is not None:
+            return as_limits(limits[index], ("xlim", "ylim")[index])
+        if categories := axes[index].categories:
+            return -0.5, len(categories) - 0.5
+        return classes.extent(view, points, index)
+
+    return np.array([along(0), along(1)])
 
 
 def _boundary(view: BayesClassifier, window: np.ndarray) -> np.ndarray:
@@ -202,13 +213,17 @@ def _draw_boundary(ax: Axes, vertices: np.ndarray) -> Line2D:
     return ax.add_line(line)
 
 
-def _frame(ax: Axes, window: np.ndarray, labels: list[str]) -> None:
-    """Set the limits, keeping any inverted axis, and label the axes that have no label."""
-    ax.set_xlim(*window[0, :: -1 if ax.xaxis_inverted() else 1])
-    ax.set_ylim(*window[1, :: -1 if ax.yaxis_inverted() else 1])
-    for axis, label in zip((ax.xaxis, ax.yaxis), labels, strict=True):
+def _frame(ax: Axes, window: np.ndarray, axes: list[Axis]) -> None:
+    """Label the axes that have no label, and set the limits, keeping any inverted axis."""
+    for axis, (label, categories) in zip((ax.xaxis, ax.yaxis), axes, strict=True):
         if not axis.get_label_text():
             literal(axis.set_label_text(label))
+        if categories and len(categories) <= _MAX_NAMED_TICKS:
+            axis.set_ticks(range(len(categories)), categories)
+            for text in axis.get_ticklabels():
+                literal(text)
+    ax.set_xlim(*window[0, :: -1 if ax.xaxis_inverted() else 1])
+    ax.set_ylim(*window[1, :: -1 if ax.yaxis_inverted() else 1])
 
 
 def _class_entries(

@@ -7,14 +7,21 @@ import numpy as np
 
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.gaussian import GaussianLikelihood
+from jaxbayes.families.gaussian.discriminants import Discriminants
 from jaxbayes.features import as_features
 from jaxbayes.grid.precision import widened
 from jaxbayes.grid.views import view_of
 from jaxbayes.known import from_gaussians
+from jaxbayes.plot import codes
 from jaxbayes.plot.subject import Subject
 
-# Small enough only to order the directions along which the means do not differ.
-_TIE_BREAK = 1e-9
+# In deviations within classes: means that spread less than this along a direction do not differ.
+_LEAST_SPREAD = 1e-6
+
+
+class Axis(NamedTuple):
+    label: str
+    categories: list[str] | None = None  # for a categorical feature, a name for each code
 
 
 class FeaturePlane(NamedTuple):
@@ -23,18 +30,25 @@ class FeaturePlane(NamedTuple):
     features: Any
     at: Any
     names: list[Any] | None
+    categories: dict[int, list[str]]
 
     def view(self, model: BayesClassifier) -> BayesClassifier:
-        return view_of(widened(model), 2, self.features, self.at)
+        view = view_of(widened(model), 2, self.features, self.at)
+        coded = codes.category_counts(model.likelihood)
+        return codes.in_bands(view, tuple(j in coded for j in self._columns(model.num_features)))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         if self.features is None and rows.shape[1] != 2:
             raise ValueError(f"x has {rows.shape[1]} columns; choose two with features=")
         return rows[:, self._columns(rows.shape[1])]
 
-    def axis_labels(self, num_features: int | None) -> list[str]:
-        columns = self._columns(num_features)
-        return [f"feature {j}" if self.names is None else str(self.names[j]) for j in columns]
+    def axes(self, num_features: int | None) -> list[Axis]:
+        return [
+            Axis(
+                f"feature {j}" if self.names is None else str(self.names[j]), self.categories.get(j)
+            )
+            for j in self._columns(num_features)
+        ]
 
     def _columns(self, num_features: int | None) -> tuple[int, ...]:
         known = num_features if self.at is None else len(self.at)
@@ -59,14 +73,12 @@ class DiscriminantPlane(NamedTuple):
         whitener = np.zeros((is_used.sum(), len(centre)))
         whitener[:, is_used] = np.linalg.inv(np.linalg.cholesky(within[is_used][:, is_used]))
 
-        gaps = (means - centre) @ whitener.T
-        between = (priors * gaps.T) @ gaps
-        excess = whitener @ covariances @ whitener.T - np.eye(len(whitener))
-        spreads = np.tensordot(priors, excess @ excess, 1)
-        _, vectors = np.linalg.eigh(between + _TIE_BREAK * (1 + between.trace()) * spreads)
-        leading = vectors[:, :-3:-1]
-        # An eigenvector's sign is arbitrary. This puts class 0 to the left, and below.
-        return cls(centre, whitener.T @ leading * np.where(gaps[0] @ leading > 0, -1, 1))
+        points = (means - centre) @ whitener.T
+        directions, spreads = Discriminants(centre, whitener, points, priors).directions()
+        telling, rest = np.split(directions, [int(np.sum(spreads > _LEAST_SPREAD))], axis=1)
+        excess = rest.T @ covariances @ rest - np.eye(rest.shape[1])
+        _, vectors = np.linalg.eigh(np.tensordot(priors, excess @ excess, 1))
+        return cls(centre, np.hstack([telling, rest @ vectors[:, ::-1]])[:, :2])
 
     def view(self, model: BayesClassifier) -> BayesClassifier:
         """The exact model of the projected rows."""
@@ -79,8 +91,8 @@ class DiscriminantPlane(NamedTuple):
     def points(self, rows: np.ndarray) -> np.ndarray:
         return (rows - self.centre) @ self.directions
 
-    def axis_labels(self, num_features: int | None) -> list[str]:
-        return ["discriminant 1", "discriminant 2"]
+    def axes(self, num_features: int | None) -> list[Axis]:
+        return [Axis("discriminant 1"), Axis("discriminant 2")]
 
 
 def _moments(model: BayesClassifier) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +112,11 @@ def plane_of(
             count = subject.model.num_features
             raise ValueError(f"feature_names has {len(names)} entries for {count} features")
         indices = subject._replace(columns=names).indices(features)
-        return FeaturePlane(indices, subject.in_column_order(at, "at"), names)
+        categories = {
+            j: [str(value) for value in subject.categories.get(j, range(count))]
+            for j, count in codes.category_counts(subject.model.likelihood).items()
+        }
+        return FeaturePlane(indices, subject.point(at), names, categories)
     if features != "discriminant":
         raise ValueError(f"features is {features!r}; pass two columns, or 'discriminant'")
     if at is not None:

@@ -1,10 +1,12 @@
 """What is to be drawn, whether it came as a model or as an estimator, with its data."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxbayes.classifier import BayesClassifier
+from jaxbayes.families.gaussian.incomplete import IncompleteGaussianLikelihood
 from jaxbayes.inputs import as_array, eagerly
 
 
@@ -12,30 +14,29 @@ class Subject(NamedTuple):
     model: BayesClassifier
     classes: list[Any] | None  # an estimator's labels
     columns: list[Any] | None  # the names of its features
+    categories: dict[int, np.ndarray]  # by column, the values that an estimator's codes stand for
 
     @classmethod
     def of(cls, model: Any) -> "Subject":
         if isinstance(model, BayesClassifier):
-            return cls(model, None, None)
+            return cls(_complete(model), None, None, {})
         if not hasattr(model, "fit"):
             name = type(model).__name__
             raise TypeError(f"model must be a BayesClassifier or a fitted estimator, not {name}")
 
-        from sklearn.utils.validation import check_is_fitted
+        from jaxbayes.sklearn import from_sklearn  # here, as a model has no need of scikit-learn
 
-        from jaxbayes.sklearn import from_sklearn
-
-        check_is_fitted(model)
         columns = getattr(model, "feature_names_in_", None)
         with eagerly(x64=True):  # estimators hold float64 parameters
-            classifier = model.model_ if hasattr(model, "model_") else from_sklearn(model)
+            classifier = from_sklearn(model)
         return cls(
-            classifier,
+            _complete(classifier),
             np.asarray(model.classes_).tolist(),
             None if columns is None else list(columns),
+            getattr(model, "categories_", {}),
         )
 
-    def in_column_order(self, values: Any, name: str) -> Any:
+    def _in_column_order(self, values: Any, name: str) -> Any:
         """A data frame's columns, or a mapping's values, in the order of the model's features."""
         is_frame = hasattr(values, "columns")
         if self.columns is None or not (is_frame or hasattr(values, "keys")):
@@ -46,11 +47,27 @@ class Subject(NamedTuple):
         return values[self.columns] if is_frame else [values[column] for column in self.columns]
 
     def rows(self, x: Any) -> np.ndarray:
-        rows = np.asarray(as_array(self.in_column_order(x, "x"), "x"), np.float64)
+        rows = np.asarray(as_array(self._encoded(self._in_column_order(x, "x")), "x"), np.float64)
         if rows.ndim != 2 or self.model.num_features not in (None, rows.shape[1]):
             expected = self.model.num_features or "features"
             raise ValueError(f"x has shape {rows.shape}, but the model takes (rows, {expected})")
         return rows
+
+    def point(self, at: Any) -> Any:
+        return None if at is None else self._encoded(self._in_column_order(at, "at"))
+
+    def _encoded(self, values: Any) -> Any:
+        """Rows, or one row, with each category replaced by its code."""
+        if not self.categories or np.shape(values)[-1:] != (self.model.num_features,):
+            return values
+
+        from jaxbayes.sklearn import columns
+
+        table = np.array(values, object)
+        for j, known in self.categories.items():
+            codes = columns.of_values(j, table[..., j].ravel()).codes(known)
+            table[..., j] = codes.reshape(table.shape[:-1])
+        return table
 
     def indices(self, features: Any) -> Any:
         """`features` with any names replaced by column indices."""
@@ -86,3 +103,10 @@ class Subject(NamedTuple):
         if len(names) not in (num_classes, num_classes + len(extra)):
             raise ValueError(f"class_names has {len(names)} entries for {num_classes} classes")
         return names if len(names) > num_classes else names + further
+
+
+def _complete(model: BayesClassifier) -> BayesClassifier:
+    """No point of a picture has a missing cell, and plain Gaussians can be drawn in more ways."""
+    if isinstance(model.likelihood, IncompleteGaussianLikelihood):
+        return replace(model, likelihood=model.likelihood.complete)
+    return model
