@@ -11,7 +11,7 @@ import jax
 from benchmarks.harness import Result, check, measure
 
 # Each is a module whose `suite(shapes)` yields a model's name and a function that makes its tasks.
-SUITES = ["gaussian"]
+SUITES = ["gaussian", "grids"]
 
 
 def _parse() -> argparse.Namespace:

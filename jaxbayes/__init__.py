@@ -11,11 +11,13 @@ from jaxbayes.families.mixed import Mixed
 from jaxbayes.families.multinomial import Multinomial
 from jaxbayes.families.poisson import Poisson
 from jaxbayes.fitting import estimate, fit, summarize
+from jaxbayes.grid import BoundaryLine, boundary_lines, decision_grid
 from jaxbayes.known import from_gaussians
 
 __all__ = [
     "BayesClassifier",
     "Bernoulli",
+    "BoundaryLine",
     "Categorical",
     "Complement",
     "Family",
@@ -28,6 +30,8 @@ __all__ = [
     "Statistics",
     "batch_fit",
     "batch_predict",
+    "boundary_lines",
+    "decision_grid",
     "estimate",
     "fit",
     "from_gaussians",

@@ -47,18 +47,19 @@ def batch_predict(
         raise TypeError("batch_predict runs on the host; under jit, use the model's own methods")
     rows = rows if is_sparse(rows) else np.asarray(rows)
     if out is not None:
-        _check_out(out, rows, scorer.result_type(output, rows)[0], output, model.num_actions)
+        shape = rows.shape[:-1] + scorer.result_type(output, rows)[0]
+        check_out(out, shape, output, model.num_actions)
+        values = rows.data if is_sparse(rows) else rows
+        if np.may_share_memory(out, values) and np.shares_memory(out, values):
+            raise ValueError("out overlaps x, whose rows would be overwritten before they are read")
     return scorer.in_chunks(output, rows, out, progress)
 
 
-def _check_out(
-    out: np.ndarray, x: Any, row_shape: tuple[int, ...], output: str, num_actions: int
-) -> None:
+def check_out(out: np.ndarray, shape: tuple[int, ...], output: str, num_actions: int) -> None:
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
         raise ValueError("out must be a writeable NumPy array")
-    shape = x.shape[:-1] + row_shape
     if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, but x of shape {x.shape} needs {shape}")
+        raise ValueError(f"out has shape {out.shape}, but the result needs {shape}")
     if output != "label" and out.dtype.kind != "f":
         raise ValueError(f"out has dtype {out.dtype}, but {output} needs floats")
     if output == "label" and (out.dtype.kind != "i" or np.iinfo(out.dtype).max < num_actions - 1):
@@ -66,9 +67,6 @@ def _check_out(
             f"out has dtype {out.dtype}, but labels need signed integers from -1 to "
             f"{num_actions - 1}, such as {label_dtype(num_actions)}"
         )
-    values = x.data if is_sparse(x) else x
-    if np.may_share_memory(out, values) and np.shares_memory(out, values):
-        raise ValueError("out overlaps x, whose rows would be overwritten before they are read")
 
 
 def batch_fit(

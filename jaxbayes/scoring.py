@@ -95,6 +95,11 @@ class DiscreteLikelihood(KernelLikelihood):
         return self
 
 
+def require_density(likelihood: Any) -> None:
+    if isinstance(likelihood, KernelLikelihood) and not likelihood.has_density():
+        raise TypeError(f"{type(likelihood).__name__} has no density")
+
+
 @partial(jax.jit, static_argnames="request")
 def _prepare(likelihood: Any, log_prior: Any, loss: Any, request: Request) -> tuple[Any, Any]:
     if log_prior is None or request.scores == "distance":
@@ -132,14 +137,14 @@ class Scorer:
     def __call__(self, output: Output, x: Any) -> jax.Array:
         x = self.as_rows(x)
         if isinstance(x, jax.Array):
-            return evaluate(self._program(output, x)[0], x)
+            return evaluate(self.program(output, x)[0], x)
         if is_sparse(x):
             if self.is_traced:
                 raise TypeError("sparse rows are scored on the host, so the model cannot be traced")
             return jnp.asarray(self.in_chunks(output, x))
         if self.is_traced:
             return self._on_host_rows_under_tracing(output, x)
-        program, needs_x64 = self._program(output, x)
+        program, needs_x64 = self.program(output, x)
         if (
             self._cost_per_value * x.size >= 2 * chunks.COST_PER_THREAD
             and program.tuning is tuning.CPU
@@ -185,7 +190,7 @@ class Scorer:
 
         `finish` may check or convert a chunk's result, while that is still in cache.
         """
-        program, needs_x64 = self._program(output, x)
+        program, needs_x64 = self.program(output, x)
         shape, dtype = self.result_type(output, x)
         if out is None:
             out = chunks.aligned_empty(x.shape[:-1] + shape, dtype)
@@ -228,15 +233,15 @@ class Scorer:
             )
         return self._sparse_programs[program]
 
-    def _program(self, output: Output, x: AnyArray) -> tuple[Program, bool]:
+    def program(self, output: Output, x: AnyArray) -> tuple[Program, bool]:
         """The program for such rows, and whether it centres them in float64."""
         x64, device_tuning = jax.enable_x64.value, tuning.current()
         key = (output, x.dtype, isinstance(x, np.ndarray), x64, device_tuning)
         if key in self._programs:
             return self._programs[key]
 
-        if output == "log_density" and self._is_built_in and not self._parts[0].has_density():
-            raise TypeError(f"{type(self._parts[0]).__name__} has no density")
+        if output == "log_density":
+            require_density(self._parts[0])
         dtype = float_dtype(self._dtype, x.dtype)
         is_wide = self._is_built_in and loses_digits(x, dtype)
         centring_dtype = np.dtype(np.float64) if is_wide else dtype

@@ -89,7 +89,7 @@ def _run(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     if (
         isinstance(safest, ScalarForm)
         and not isinstance(form.forms[0], Linear)
-        and (rows.shape[0] * _work(safest) <= _SMALL_WORK or _fuses(safest, program))
+        and (rows.shape[0] * _work(safest) <= _SMALL_WORK or fuses(safest, program))
     ):
         return _run_form(safest, program, rows, differentiable)
     # The fallbacks seldom run, so they are compiled in their compact formulation.
@@ -105,7 +105,7 @@ def _work(form: ScalarForm) -> int:
     return form.terms * len(form.bias)
 
 
-def _fuses(form: ScalarForm, program: Program) -> bool:
+def fuses(form: ScalarForm, program: Program) -> bool:
     is_map_rule = program.output == "label" and program.loss is None
     return is_map_rule and _work(form) <= program.tuning.fused_terms
 
@@ -124,7 +124,7 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
         )
 
     if isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS:
-        if _fuses(form, program):
+        if fuses(form, program):
             # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
             height = (
                 num_rows
