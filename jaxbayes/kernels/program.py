@@ -162,14 +162,14 @@ def _is_memory_bound(form: Form | Choice) -> bool:
     return any(isinstance(f, ScalarForm) and _work(f) <= _MAX_MEMORY_BOUND_WORK for f in forms)
 
 
-def _fuses(form: ScalarForm, program: Program) -> bool:
+def fuses(form: ScalarForm, program: Program) -> bool:
     """Whether labels come from one loop of scalar code."""
     is_map_rule = program.output == "label" and program.loss is None
     return is_map_rule and _work(form) <= program.tuning.fused_terms
 
 
 def _unrolls_all_classes(form: ScalarForm, program: Program) -> bool:
-    return _fuses(form, program) or _fuses_all(form, program.tuning)
+    return fuses(form, program) or _fuses_all(form, program.tuning)
 
 
 def _fuses_all(form: ScalarForm, tuning: Tuning) -> bool:
@@ -192,7 +192,7 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
         return result if rows.offset is None else _narrow(program, result)
 
     if isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS:
-        if _fuses(form, program):
+        if fuses(form, program):
             # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
             height = (
                 num_rows
