@@ -11,8 +11,8 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import cross_val_score
 
 import jaxbayes.sklearn as ours
-from benchmarks import gaussian
-from benchmarks.harness import Task
+from benchmarks import gaussian, peers
+from benchmarks.harness import Run, Task
 from benchmarks.problems import Shape, checked_rows, gaussian_rows, label_error, posterior_error
 
 _FULL_NAMES = {"QDA": "QuadraticDiscriminantAnalysis", "LDA": "LinearDiscriminantAnalysis"}
@@ -69,8 +69,16 @@ def tasks(model: str, shape: Shape, make_data: Callable[[Shape], Any]) -> Iterat
 
     def task(operation: str, run: Callable[[Any], Any], check: Any, target: float | None) -> Task:
         operation += " sparse" * (make_data is _text)
-        peers = {"scikit-learn": partial(run, reference if "64" in operation else peer)}
-        return Task(model, operation, shape, partial(run, mine), peers, check, target)
+        rivals: dict[str, Run] = {
+            "scikit-learn": partial(run, reference if "64" in operation else peer)
+        }
+        if (
+            operation == "predict"
+            and model in gaussian.MODELS
+            and gaussian.fits_peers(model, shape)
+        ):
+            rivals["ONNX Runtime"] = partial(peers.onnx_runtime(peer, x), x)
+        return Task(model, operation, shape, partial(run, mine), rivals, check, target)
 
     target = 2 if make_data is _text else gaussian.TARGETS.get(model, {}).get(shape, 1)
     half = max(target / 2, 1)

@@ -1,5 +1,6 @@
 """QDA, LDA and Gaussian naive Bayes through the functional interface, from NumPy rows."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -43,6 +44,10 @@ SHAPES_BETWEEN: list[Shape] = [(3_000_017, 5, 3), (700_001, 11, 20), (400_009, 3
 _MAX_PEER_VALUES = 4e8
 
 
+def fits_peers(model_name: str, shape: Shape) -> bool:
+    return model_name == "LDA" or math.prod(shape) <= _MAX_PEER_VALUES
+
+
 def tasks(model_name: str, shape: Shape) -> Iterator[Task]:
     n, d, num_classes = shape
     family, make_peer = MODELS[model_name]
@@ -63,7 +68,7 @@ def tasks(model_name: str, shape: Shape) -> Iterator[Task]:
         return posterior_error(jb.batch_predict(fitted, few, output="proba"), whole)
 
     rivals, others = {"scikit-learn": partial(peer.predict, x)}, {}
-    if model_name == "LDA" or n * d * num_classes <= _MAX_PEER_VALUES:
+    if fits_peers(model_name, shape):
         rivals["ONNX Runtime"] = partial(peers.onnx_runtime(peer, x), x)
         others["plain JAX"] = partial(peers.plain_jax(peer), x)
     target = TARGETS[model_name].get(shape)

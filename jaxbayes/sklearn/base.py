@@ -243,8 +243,7 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
 
         def finish(result: np.ndarray, span: slice) -> np.ndarray:
             if not is_label:
-                # NaN carries through `max`, and a row with no finite best score is no better.
-                if not np.isfinite(result[:, 0] if output == "proba" else result.min()).all():
+                if not np.isfinite(result.min()):  # one quick pass; a log of 0 alone is no fault
                     self._refuse_any(~np.isfinite(result.max(axis=1)), x, span)
                 return result
             if result.min() < 0:

@@ -1,5 +1,6 @@
 """Gaussian naive Bayes, and the optimal classifier for known Gaussians."""
 
+from operator import attrgetter
 from typing import Any
 
 import jax
@@ -121,4 +122,7 @@ class OptimalBayesClassifier(BayesEstimator):
 def covariances_of(likelihood: Any) -> np.ndarray:
     """A host likelihood's covariances, in float64."""
     with jax.enable_x64(True):
-        return np.array(likelihood.covariances)
+        return np.array(_covariances(likelihood))
+
+
+_covariances = jax.jit(attrgetter("covariances"))  # one compilation, not one for each operation
