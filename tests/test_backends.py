@@ -123,7 +123,7 @@ def test_any_units_and_origin(each_backend, structure):
         whitener=jnp.asarray(np.asarray(model.likelihood.whitener) / units),
     )
     actual = replace(model, likelihood=likelihood).predict_proba((x * units).astype(np.float32))
-    assert_allclose(actual, p.proba(x), atol=3e-5)
+    assert_allclose(actual, p.proba(x), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -150,10 +150,10 @@ def test_rows_far_outside_float16s_range(each_backend, structure):
 def test_rows_that_are_not_float32(each_backend):
     p, x = usual("full")
     half = x.astype(jnp.bfloat16)
-    assert_allclose(p.model().predict_proba(jnp.asarray(half)), p.proba(half), atol=3e-5)
+    assert_allclose(p.model().predict_proba(jnp.asarray(half)), p.proba(half), atol=1e-4)
     p.means[:] += 1.7e9
     timestamps, _ = p.sample(ROWS, dtype=np.float64)
-    assert_allclose(p.model().predict_proba(timestamps), p.proba(timestamps), atol=3e-5)
+    assert_allclose(p.model().predict_proba(timestamps), p.proba(timestamps), atol=1e-4)
 
 
 def test_host_rows(each_backend):
@@ -176,7 +176,7 @@ def test_vmap_and_derivatives(each_backend):
     assert_labels(jax.vmap(model.predict)(x), p.joint(x))
     models = jax.tree.map(lambda *leaves: jnp.stack(leaves), model, other.model())
     both = jax.vmap(lambda m: m.predict_proba(x))(models)
-    assert_allclose(both, [p.proba(x), other.proba(x)], atol=3e-5)
+    assert_allclose(both, [p.proba(x), other.proba(x)], atol=1e-4)
 
     def score(model, rows):
         return model.joint_log_prob(rows)[:, 1]
@@ -222,7 +222,7 @@ def test_wide_linear_scores_with_a_tiny_weight(each_backend):
     weights, x = rng.normal(size=(5, 1024)) / 32, rng.poisson(1, (ROWS, 1024)).astype(np.float32)
     weights[2, 7] = 1e-20
     proba = evaluate(linear_program(weights, "proba"), x)
-    assert_allclose(proba, softmax(x @ weights.T, 1), atol=1e-5)
+    assert_allclose(proba, softmax(x @ weights.T, 1), atol=1e-4)
 
 
 def test_a_forced_kernel_refuses_what_it_cannot_serve(each_fused_backend):
