@@ -7,7 +7,7 @@ from jaxbayes.kernels.forms import contract
 from jaxbayes.kernels.tuning import Tuning, ceil_divide, floor_power_of_two
 
 # Up to this many features, adding up every row's outer product is cheaper than sorting rows.
-MAX_UNSORTED_FEATURES = 10
+MAX_UNSORTED_FEATURES = 7
 _MAX_BLOCK_ROWS = 512
 # Rows in each of the products that a sum by class is cut into.
 _MIN_PRODUCT_ROWS = 2048

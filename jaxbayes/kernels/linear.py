@@ -25,7 +25,7 @@ class Linear(ScalarForm):
         return len(self.centre)
 
     def unrolls(self, tuning: Tuning) -> bool:
-        return False
+        return 64 * self.terms <= tuning.unrolled_terms  # a product this thin is all overhead
 
     def class_score(self, columns: Sequence[jax.Array], k: int | jax.Array) -> jax.Array:
         per_feature = zip(columns, self.centre, scalars(self.weights, k), strict=True)

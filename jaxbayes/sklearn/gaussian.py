@@ -1,6 +1,5 @@
 """Gaussian naive Bayes, and the optimal classifier for known Gaussians."""
 
-from operator import attrgetter
 from typing import Any
 
 import jax
@@ -125,4 +124,6 @@ def covariances_of(likelihood: Any) -> np.ndarray:
         return np.array(_covariances(likelihood))
 
 
-_covariances = jax.jit(attrgetter("covariances"))  # one compilation, not one for each operation
+@jax.jit  # one compilation, not one for each operation
+def _covariances(likelihood: Any) -> jax.Array:
+    return likelihood.covariances

@@ -25,6 +25,8 @@ from jaxbayes.scoring import Request
 _MAX_GROWTH = {4: 500.0, 8: 1e6}
 # Classes this many deviations apart share no rows, so rounding cannot confuse them.
 _APART = 16.0
+# Short of 1, so that no curvature vanishes and a row that overflows is still noticed.
+_COMMON_SHARE = 15 / 16
 
 
 class Classes(NamedTuple):
@@ -115,10 +117,14 @@ def _diagonal(classes: Classes, request: Request) -> Form | Choice:
     shifts = classes.whiten(means)
     growth = jnp.sum(shifts**2, axis=1)
     scale = jnp.where((classes.whitener == 0).all(axis=0), 0, unit[0])
-    expanded = ExpandedDiagonal(
-        centre, scale, scales * shifts, -0.5 * scales**2, classes.bias - 0.5 * growth
-    )
     widest = jnp.where(classes.is_present[:, None], jnp.abs(classes.whitener), jnp.inf).min(axis=0)
+    curvatures = scales**2
+    if request.scores == "relative":
+        # Sums over many features stay small without most of what all classes share.
+        curvatures -= _COMMON_SHARE * lax.stop_gradient(widest[None] / unit) ** 2
+    expanded = ExpandedDiagonal(
+        centre, scale, scales * shifts, -0.5 * curvatures, classes.bias - 0.5 * growth
+    )
     is_accurate = _expansion_is_accurate(growth, means * widest[None], classes, request)
     return Choice.first_accurate([(expanded, is_accurate)], exact)
 
