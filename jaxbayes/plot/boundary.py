@@ -196,10 +196,10 @@ def _draw_points(
     if labels is None:
         ax.scatter(xs, ys, s=size, color="0.25", **style)
         return
-    # In a crowd the classes take turns, or the last one drawn would hide the rest.
+    # In a crowd the classes take turns and share a shape, or one of them would hide the rest.
     turns = _TURNS if is_crowded else 1
     for turn, k in product(range(turns), np.unique(labels)):
-        marker, area = list(_MARKERS.items())[k % len(_MARKERS)]
+        marker, area = list(_MARKERS.items())[0 if is_crowded else k % len(_MARKERS)]
         mine = np.flatnonzero(labels == k)[turn::turns]
         ax.scatter(xs[mine], ys[mine], s=size * area, color=colours[k], marker=marker, **style)
 
