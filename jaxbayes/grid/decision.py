@@ -1,12 +1,12 @@
 """Labels, posteriors or densities on a mesh of any size."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, get_args
 
 import jax
 import numpy as np
+import psutil
 
 from jaxbayes import chunks
 from jaxbayes.batch import BatchOutput, check_out
@@ -128,7 +128,7 @@ def require_memory(shape: tuple[int, ...], dtype: np.dtype) -> None:
 def _device_bytes() -> int:
     if tuning.current() is not tuning.CPU and (stats := jax.local_devices()[0].memory_stats()):
         return stats["bytes_limit"]
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return psutil.virtual_memory().total
 
 
 def _under_tracing(

@@ -11,8 +11,8 @@ from jaxbayes.arrays import namespace
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.features import as_features
 from jaxbayes.inputs import as_parameter, require
-from jaxbayes.scoring import KernelLikelihood
-from jaxbayes.slices import Filled
+from jaxbayes.scoring import DiscreteLikelihood, KernelLikelihood
+from jaxbayes.slices import Filled, Slice
 
 
 def view_of(model: BayesClassifier, num_axes: int, features: Any, at: Any) -> BayesClassifier:
@@ -48,7 +48,12 @@ def view_of(model: BayesClassifier, num_axes: int, features: Any, at: Any) -> Ba
     )
     if hasattr(model.likelihood, "sliced"):
         return replace(model, likelihood=model.likelihood.sliced(columns, point))
-    likelihood = model.likelihood
+    likelihood: Any = model.likelihood
+    held = tuple(j for j in range(len(point)) if j not in columns)
+    if held and isinstance(likelihood, DiscreteLikelihood) and hasattr(likelihood, "marginal"):
+        # These are the families whose features are independent.
+        log_held = likelihood.marginal(held).log_prob(point[np.array(held)])
+        return replace(model, likelihood=Slice(likelihood.marginal(columns), log_held))
     if isinstance(likelihood, KernelLikelihood) and isinstance(point, np.ndarray):
         likelihood, origin = centred_near(likelihood, point)
         point = point - origin
