@@ -33,10 +33,21 @@ def as_array(value: Any, name: str) -> AnyArray:
             raise ValueError(f"{name} is not a rectangular array: {error}") from None
     if value.dtype.kind == "O":  # what a data frame of mixed column types gives
         try:
-            return value.astype(np.float64)
+            return np.where(is_missing(value), np.nan, value).astype(np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must hold real numbers: {error}") from None
     return _require_real(value, name)
+
+
+def is_missing(objects: np.ndarray) -> np.ndarray:
+    """Which elements of an object array are None, NaN or pandas's NA."""
+
+    def one(value: Any) -> bool:
+        if isinstance(value, float | np.floating):
+            return value != value
+        return value is None or type(value).__name__ == "NAType"
+
+    return np.vectorize(one, otypes=[bool])(objects)
 
 
 def is_sparse(value: Any) -> bool:

@@ -144,3 +144,11 @@ def test_digits_with_dead_pixels(structure, least):
         model = jb.batch_fit(jb.Gaussian(structure), x[train], y[train], 10)
         right += np.sum(jb.batch_predict(model, x[test]) == y[test])
     assert right / len(y) >= least
+
+
+def test_a_redundant_column_does_not_blur_narrow_classes():
+    rng, y = np.random.default_rng(0), np.arange(3000) % 3
+    x = np.c_[rng.normal(size=3000) * np.array([0.001, 0.005, 1])[y], rng.integers(0, 2, 3000)]
+    one_hot = np.c_[x, 1 - x[:, 1]]
+    expected = fit("full", x, y, 3).predict_proba(x)
+    assert_allclose(fit("full", one_hot, y, 3).predict_proba(one_hot), expected, atol=2e-3)

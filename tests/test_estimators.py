@@ -338,3 +338,66 @@ def test_inside_scikit_learns_tools():
     assert_allclose(search(QDA)["mean_test_score"], search(theirs)["mean_test_score"])
     calibrated = (CalibratedClassifierCV(make()).fit(IRIS_X, IRIS_Y) for make in (QDA, theirs))
     assert_allclose(*(c.predict_proba(IRIS_X) for c in calibrated), atol=1e-5)
+
+
+def test_fitted_arrays_are_read_only():
+    with pytest.raises(ValueError, match="read-only"):
+        ours.MultinomialNB().fit(WHOLE_X, IRIS_Y).feature_log_prob_[:] = 0
+
+
+def test_parameters_set_after_fitting_change_nothing():
+    estimator = QDA().fit(IRIS_X, IRIS_Y)
+    before = estimator.predict_proba(IRIS_X)
+    estimator.set_params(reg_param=0.9)
+    assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict_proba(IRIS_X), before)
+
+
+def test_nearly_collinear_float32_rows():
+    x, y = problem("shared", 3, 3).sample(3000, dtype=np.float64)
+    x = np.c_[x + 1000, (x + 1000).sum(1)].astype(np.float32)
+    for estimator in (LDA().fit(x, y), QDA().fit(x, y)):
+        assert estimator.predict_proba(x).dtype == np.float32
+        assert_allclose(
+            estimator.predict_proba(x), estimator.predict_proba(x.astype(float)), atol=1e-6
+        )
+
+
+def test_whole_weights_with_ledoit_wolf_and_a_zero_prior():
+    repeats = np.arange(150) % 3
+    theirs = original(LDA.__name__)("lsqr", "auto").fit(
+        IRIS_X.repeat(repeats, 0), IRIS_Y.repeat(repeats)
+    )
+    mine = LDA("lsqr", "auto").fit(IRIS_X, IRIS_Y, repeats)
+    assert_allclose(mine.predict_proba(IRIS_X), theirs.predict_proba(IRIS_X), atol=1e-9)
+    assert LDA(priors=[1, 0]).fit(LINE_X, LINE_Y).decision_function([[9.0]]) == -np.inf
+
+
+@each_estimator
+def test_no_rows_and_one_weight_for_all(make):
+    estimator = make().fit(WHOLE_X, IRIS_Y, 2.0).partial_fit(WHOLE_X[:0], IRIS_Y[:0])
+    assert_array_equal(estimator.class_count_, 100)
+    assert estimator.predict(WHOLE_X[:0]).shape == (0,)
+    assert estimator.predict_proba(WHOLE_X[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("families", [None, {1: "categorical"}])
+def test_every_way_to_mark_a_cell_missing(families):
+    holed = np.where(np.arange(150)[:, None] % 5 == np.arange(4), np.nan, WHOLE_X)
+    expected = ours.MixedNB(families, missing="marginalize").fit(holed, IRIS_Y).predict_proba(holed)
+    masked = np.ma.masked_equal(np.nan_to_num(holed, nan=-999), -999)
+    for rows in (masked, pd.DataFrame(holed).convert_dtypes().to_numpy()):
+        estimator = ours.MixedNB(families, missing="marginalize").fit(rows, IRIS_Y)
+        assert_allclose(estimator.predict_proba(rows), expected, atol=1e-12)
+    with pytest.raises(ValueError, match="masked labels"):
+        ours.MixedNB().fit(WHOLE_X, np.ma.masked_equal(IRIS_Y, 2))
+
+
+def test_a_column_whose_type_the_first_batch_hid():
+    estimator = ours.MixedNB(missing="marginalize").partial_fit([[None, 1.0]], [0], [0, 1])
+    with pytest.raises(ValueError, match="Column 0 holds booleans"):
+        estimator.partial_fit([[True, 2.0]], [1])
+
+
+def test_a_threshold_is_compared_in_the_rows_own_precision():
+    x, y = np.float32([[0.1], [0.1], [0.5], [0.0]]), LINE_Y
+    assert_array_equal(ours.BernoulliNB(binarize=0.1).fit(x, y).feature_count_, [[0], [1]])

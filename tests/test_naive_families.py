@@ -224,3 +224,9 @@ def test_gradient_reaches_alpha(name):
 
     slope = (objective(jnp.array(0.7 + 1e-6)) - objective(jnp.array(0.7 - 1e-6))) / 2e-6
     assert_allclose(jax.grad(objective)(0.7), slope, rtol=1e-5)
+
+
+@pytest.mark.parametrize("fit", [jb.fit, jb.batch_fit])
+def test_rare_absences_survive_float32(fit):
+    model = fit(jb.Bernoulli(), [[1], [0], [1], [0]], LINE_Y, 2, weights=[3e7, 10, 3e7, 1])
+    assert_allclose(model.predict_proba([0]), [11 / 13, 2 / 13], atol=1e-5)

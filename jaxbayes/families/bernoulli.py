@@ -65,10 +65,7 @@ class Bernoulli(CountFamily):
 
     def smoothed(self, stats: CountStatistics, alpha: Any) -> BernoulliLikelihood:
         xp = namespace(alpha)
-        absences = stats.observed - stats.totals
-        # The two sums may be rounded differently where a feature is always present.
-        absences = xp.where(absences <= 4 * np.finfo(alpha.dtype).eps * stats.observed, 0, absences)
-        logits = log_of(stats.totals + alpha) - log_of(absences + alpha)
+        logits = log_of(stats.totals + alpha) - log_of(stats.absences + alpha)
         threshold = None if self.threshold is None else xp.asarray(self.threshold, alpha.dtype)
         return BernoulliLikelihood(
             logits, stats.present(), replace(self.reading(), threshold=threshold)

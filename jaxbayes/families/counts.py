@@ -29,6 +29,7 @@ class CountStatistics(Statistics):
     weight: Any  # (K,)
     totals: Any  # (K, d), the weighted sum of each feature
     observed: Any  # (K, 1), the weight again; or (K, d), less that of missing cells
+    absences: Any  # (K, d) for presence: summed apart, since `observed - totals` cancels
     kind: str = field(metadata={"static": True})  # of what is summed: "count" or "presence"
 
     def describe(self) -> str:
@@ -78,10 +79,14 @@ class CountFamily(Family):
         observed = weight[:, None]
         if reading.skips_nan:
             is_missing = xp.isnan(cells).astype(weight.dtype)
-            observed = observed - sums(is_missing) if is_sparse(x) else sums(1 - is_missing)
-            # A difference of sums leaves rounding where every cell is missing.
-            observed = xp.where(observed < 1e-12 * weight[:, None], 0, observed)
-        return CountStatistics(weight, sums(reading(cells)), observed, reading.kind)
+            observed = _less(observed, sums(is_missing)) if is_sparse(x) else sums(1 - is_missing)
+        values, absences = reading(cells), None
+        totals = sums(values)
+        if reading.kind == "presence" and is_sparse(x):
+            absences = _less(observed, totals)
+        elif reading.kind == "presence":
+            absences = sums(xp.where(xp.isnan(cells), 0, 1 - values))
+        return CountStatistics(weight, totals, observed, absences, reading.kind)
 
     def estimate(self, statistics: Any) -> KernelLikelihood:
         stats = self._own(statistics, CountStatistics, kind=self.reading().kind)
@@ -92,6 +97,11 @@ class CountFamily(Family):
     @abstractmethod
     def smoothed(self, stats: CountStatistics, alpha: Any) -> KernelLikelihood:
         """`estimate`, for alpha of shape (1, d)."""
+
+
+def _less(whole: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """`whole - part` for float64 sums, and exactly 0 where they differ only by rounding."""
+    return np.where(whole - part < 1e-12 * whole, 0, whole - part)
 
 
 class Coefficients(NamedTuple):

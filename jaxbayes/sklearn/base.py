@@ -24,7 +24,7 @@ from jaxbayes.kernels.reductions import Output
 from jaxbayes.priors import as_log_prior, plain
 from jaxbayes.scoring import Scorer
 from jaxbayes.sklearn.labels import as_labels, distinct, indices_among
-from jaxbayes.sklearn.parameters import check_parameters
+from jaxbayes.sklearn.parameters import RULES, check_parameters
 from jaxbayes.training_data import BadValue, TrainingData, raise_for_bad_cells
 
 FLOAT64 = np.dtype(np.float64)
@@ -38,10 +38,11 @@ class State:
     statistics: Any
     priors: np.ndarray | None
     loss: Any
+    parameters: dict[str, Any]  # as they were then, whatever has been set since
     derived: dict[str, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return State, (self.family, self.statistics, self.priors, self.loss)
+        return State, (self.family, self.statistics, self.priors, self.loss, self.parameters)
 
 
 def fitted(derive: Callable[[Any], Any]) -> Any:
@@ -53,6 +54,11 @@ def fitted(derive: Callable[[Any], Any]) -> Any:
         if derive.__name__ not in derived:
             with np.errstate(divide="ignore"):  # log 0
                 derived[derive.__name__] = derive(estimator)
+            for array in (
+                jax.tree.leaves(derived[derive.__name__]) if derive.__name__.endswith("_") else ()
+            ):
+                if isinstance(array, np.ndarray):  # writing to it would change no prediction
+                    array.flags.writeable = False
         return derived[derive.__name__]
 
     return property(get)
@@ -147,6 +153,11 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
             self.classes_, range(len(self.classes_))
         )
 
+    @property
+    def _needs_float64(self) -> bool:
+        """Whether the model is too ill-conditioned to score even float32 rows in float32."""
+        return False
+
     def _estimate(self, state: State) -> BayesClassifier:
         return estimate_on_host(state.family, state.statistics, state.priors)
 
@@ -165,7 +176,8 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
                 f"This {type(self).__name__} estimator requires y to be passed, "
                 "but the target y is None."
             )
-        y, weights = as_labels(y), _as_weights(sample_weight)
+        y = as_labels(y)
+        weights = _as_weights(sample_weight, len(y))
         x = self._training_rows(X, weights)
         if x.shape[0] != len(y):
             check_consistent_length(x, y)
@@ -182,7 +194,8 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
         statistics = self._summarize(family, data, is_whole=classes is None)
         if hasattr(self, "_state"):
             statistics = self._earlier_statistics(family).merge(statistics)
-        self._state = State(family, statistics, priors, self._checked_loss())
+        parameters = copy.deepcopy({name: vars(self)[name] for name in RULES if name in vars(self)})
+        self._state = State(family, statistics, priors, self._checked_loss(), parameters)
 
     def _summarize(self, family: Family, data: TrainingData, is_whole: bool) -> Statistics:
         num_classes = len(self.classes_)
@@ -219,14 +232,21 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
         if (
             isinstance(X, np.ndarray | jax.Array)
             and X.ndim == 2
-            and X.size
+            and (X.size or not reset)
             and X.dtype.kind in "fiubV"
         ):
             if reset or X.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
                 validate_data(self, X, reset=reset, skip_check_array=True)
             return as_array(X, "X")
         sparse = "csr" if self.__sklearn_tags__().input_tags.sparse else False
-        rows = validate_data(self, X, reset=reset, accept_sparse=sparse, ensure_all_finite=False)
+        rows = validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse=sparse,
+            ensure_all_finite=False,
+            ensure_min_samples=int(reset),
+        )
         return rows if is_sparse(rows) else as_array(rows, "X")
 
     def _predictor(self) -> "BayesEstimator":
@@ -243,20 +263,24 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
 
         def finish(result: np.ndarray, span: slice) -> np.ndarray:
             if not is_label:
-                if not np.isfinite(result.min()):  # one quick pass; a log of 0 alone is no fault
+                if not np.isfinite(
+                    result.min(initial=0)
+                ):  # one quick pass; a log of 0 alone is no fault
                     self._refuse_any(~np.isfinite(result.max(axis=1)), x, span)
                 return result
-            if result.min() < 0:
+            if result.min(initial=0) < 0:
                 self._refuse_any(result < 0, x, span)
             return result if self._indices_are_labels else self.classes_.take(result)
 
         is_narrow = x.dtype.kind in "fV" and x.dtype.itemsize < 8
-        with jax.enable_x64(not is_narrow):
-            out = np.empty(x.shape[0], self.classes_.dtype) if is_label else None
+        real = np.dtype(np.float32) if is_narrow else FLOAT64
+        shape = x.shape[:1] + scorer.result_type(output, x)[0]
+        out = np.empty(shape, self.classes_.dtype if is_label else real)
+        with jax.enable_x64(not is_narrow or self._needs_float64):
             if not isinstance(x, jax.Array):
                 return scorer.in_chunks(output, x, out, finish=finish)
-            result = finish(np.asarray(scorer(output, x)), slice(0, len(x)))
-            return result.astype(result.dtype if out is None else out.dtype)
+            out[...] = finish(np.asarray(scorer(output, x)), slice(0, len(x)))
+            return out
 
     def _refuse_any(self, is_bad: np.ndarray, x: Any, span: slice) -> None:
         for row in span.start + np.flatnonzero(is_bad)[:1]:
@@ -293,5 +317,8 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
         return tags
 
 
-def _as_weights(sample_weight: Any) -> Any:
-    return None if sample_weight is None else np.asarray(as_array(sample_weight, "sample_weight"))
+def _as_weights(sample_weight: Any, num_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(as_array(sample_weight, "sample_weight"))
+    return weights if weights.ndim else np.full(num_rows, weights)

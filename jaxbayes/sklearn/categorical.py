@@ -1,5 +1,6 @@
 """Naive Bayes for features that are integer codes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,16 @@ from jaxbayes.priors import plain
 from jaxbayes.sklearn.base import fitted
 from jaxbayes.sklearn.counts import DiscreteNB
 from jaxbayes.training_data import TrainingData
+
+
+def _blocks(x: Any) -> Iterator[slice]:
+    """Rows whose temporaries are small, on the host; a device takes them all at once."""
+    step = max(2**16 // x.shape[1] if isinstance(x, np.ndarray) else len(x), 1)
+    return (slice(start, start + step) for start in range(0, len(x), step))
+
+
+def _has_fractions(values: Any) -> bool:
+    return bool(((values < values.round()) | (values > values.round())).any())
 
 
 class CategoricalNB(DiscreteNB):
@@ -44,13 +55,18 @@ class CategoricalNB(DiscreteNB):
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
         x = super()._rows(X, reset)
-        return namespace(x).trunc(x) if x.dtype.kind == "f" else x  # as scikit-learn does
+        # scikit-learn drops fractions. Only then are the rows copied.
+        is_whole = x.dtype.kind != "f" or not any(_has_fractions(x[rows]) for rows in _blocks(x))
+        return x if is_whole else namespace(x).trunc(x)
 
     def _family(self, data: TrainingData) -> Categorical:
         x, _, weights = data
-        xp = namespace(x)
-        counts = True if weights is None else weights[:, None] > 0
-        largest = np.asarray(xp.max(x, axis=0, initial=0, where=xp.isfinite(x) & counts), float)
+        xp, largest = namespace(x), np.zeros(x.shape[1])
+        for rows in _blocks(x):
+            counts = xp.isfinite(x[rows]) & (True if weights is None else weights[rows, None] > 0)
+            largest = np.maximum(
+                largest, np.asarray(xp.max(x[rows], 0, initial=0, where=counts), float)
+            )
         if largest.max() >= MAX_CATEGORIES:
             raise ValueError(
                 f"Column {largest.argmax()} of X has code {largest.max():.0f}, but codes must be "

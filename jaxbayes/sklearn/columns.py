@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from jaxbayes import inputs
+
 Kind = Literal["gaussian", "categorical", "bernoulli", "poisson", "multinomial"]
 
 
@@ -52,13 +54,16 @@ def _of_series(series: nw.Series[Any]) -> Column:
 
 def of_values(name: Any, values: np.ndarray, is_missing: Any = False) -> Column:
     if values.dtype != object:
-        kinds: dict[str, Kind] = {"b": "bernoulli", "U": "categorical", "S": "categorical"}
+        kinds: dict[str, Kind] = {
+            "b": "bernoulli",
+            "U": "categorical",
+            "T": "categorical",
+            "S": "categorical",
+        }
         return Column(
             name, values, is_missing | (values != values), kinds.get(values.dtype.kind, "gaussian")
         )
-    is_missing = is_missing | np.array(
-        [v is None or (isinstance(v, float | np.floating) and v != v) for v in values]
-    )
+    is_missing = is_missing | inputs.is_missing(values)
     types = set(map(type, values[~is_missing]))
     if any(issubclass(kind, str) for kind in types):
         return Column(name, values, is_missing, "categorical")

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.covariance import ledoit_wolf
@@ -14,15 +15,17 @@ from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.affine import AffineLikelihood
 from jaxbayes.families.gaussian import Gaussian
 from jaxbayes.families.gaussian.discriminants import Discriminants
-from jaxbayes.families.gaussian.factors import outer
+from jaxbayes.families.gaussian.factors import diagonal_of, outer
 from jaxbayes.scoring import Scorer
 from jaxbayes.sklearn.base import BayesEstimator, State, fitted
-from jaxbayes.sklearn.gaussian import covariances_of
 from jaxbayes.sklearn.parameters import as_priors
 from jaxbayes.training_data import TrainingData
 
 # Changes no covariance, but tells the fitting rule that few rows have already been dealt with.
 _ALREADY_SHRUNK = float(np.finfo(np.float64).tiny)
+
+# A feature's variance over the part of it that the earlier features do not explain.
+_MAX_FLOAT32_INFLATION = 1e5
 
 
 class DiscriminantAnalysis(BayesEstimator):
@@ -54,18 +57,19 @@ class DiscriminantAnalysis(BayesEstimator):
     def _summarize(self, family: Any, data: TrainingData, is_whole: bool) -> Any:
         if not self._reads_rows():
             return super()._summarize(family, data, is_whole)
-        if not is_whole or data.weights is not None:
-            raise ValueError(
-                "shrinkage='auto' and covariance_estimator need all rows at once, unweighted; "
-                "for partial_fit or sample_weight, give shrinkage as a number"
-            )
+        repeats = np.ones(len(data.y)) if data.weights is None else data.weights
         statistics: Any = super()._summarize(family, data, is_whole)
-        x = np.asarray(data.x)
-        classes = (x[data.y == k].astype(np.float64) for k in range(len(self.classes_)))
+        if not is_whole or (repeats % 1).any():
+            raise ValueError(
+                "shrinkage='auto' and covariance_estimator need all rows at once, with whole "
+                "weights; for partial_fit or other weights, give shrinkage as a number"
+            )
+        x, members = np.asarray(data.x), (data.y == k for k in range(len(self.classes_)))
+        classes = (x[m].astype(np.float64).repeat(repeats[m].astype(int), axis=0) for m in members)
         return statistics.with_covariances(np.stack([self._covariance(rows) for rows in classes]))
 
     def _covariance(self, rows: np.ndarray) -> np.ndarray:
-        if len(rows) == 1:
+        if len(rows) <= 1:
             return np.zeros((rows.shape[1],) * 2)
         if self.covariance_estimator is None:
             scaler = StandardScaler().fit(rows)
@@ -85,8 +89,14 @@ class DiscriminantAnalysis(BayesEstimator):
         return self._state.statistics.means()
 
     @fitted
+    def _needs_float64(self) -> bool:
+        stats, whitener = self._state.statistics, self._host_model.likelihood.whitener
+        return bool((diagonal_of(whitener) ** 2 * stats.variances()).max() > _MAX_FLOAT32_INFLATION)
+
+    @fitted
     def _covariances(self) -> np.ndarray:
-        return covariances_of(self._host_model.likelihood)
+        with jax.enable_x64(True):
+            return np.array(self._host_model.likelihood.covariances)
 
 
 class LinearDiscriminantAnalysis(
@@ -130,6 +140,7 @@ class LinearDiscriminantAnalysis(
     def decision_function(self, X: Any) -> np.ndarray:
         """`X @ coef_.T + intercept_`: (n, K), or the log-odds (n,) for two classes."""
         scores = self._run(self._decision_scorer, "scores", X)
+        scores += self._log_prior_terms
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def transform(self, X: Any) -> np.ndarray:
@@ -172,7 +183,8 @@ class LinearDiscriminantAnalysis(
 
     @fitted
     def intercept_(self) -> np.ndarray:
-        return self._decision.intercepts - self.coef_ @ self._decision.origin.sum(axis=0)
+        at_origin = self._decision.intercepts + self._log_prior_terms
+        return at_origin - self.coef_ @ self._decision.origin.sum(axis=0)
 
     @fitted
     def scalings_(self) -> np.ndarray:
@@ -203,6 +215,11 @@ class LinearDiscriminantAnalysis(
     @fitted
     def _reference_point(self) -> np.ndarray:
         return self.xbar_ if self.solver == "svd" else np.zeros_like(self.xbar_)
+
+    @fitted
+    def _log_prior_terms(self) -> np.ndarray:
+        """Kept out of the kernel, to which an infinite score means a bad row."""
+        return np.diff(np.log(self.priors_)) if len(self.classes_) == 2 else np.log(self.priors_)
 
     @fitted
     def _decision(self) -> AffineLikelihood:
@@ -278,8 +295,8 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         return self._shrunk(Gaussian("full", pooling=self.pooling))
 
     def _estimate(self, state: State) -> BayesClassifier:
-        if self.reg_param:
-            family = replace(state.family, shrinkage=self.reg_param, target="identity")
+        if reg_param := state.parameters["reg_param"]:
+            family = replace(state.family, shrinkage=reg_param, target="identity")
             state = replace(
                 state, family=family, statistics=state.family.in_own_units(state.statistics)
             )

@@ -71,7 +71,7 @@ class OptimalBayesClassifier(BayesEstimator):
     """The Bayes classifier for Gaussian classes that are known.
 
     Given means and covariances it predicts at once, with labels 0 to K - 1; `fit` then only takes
-    the names of the classes, in sorted order. Either one that is None is estimated as in QDA.
+    the names of the classes, in sorted order. Given neither, it estimates them as QDA does.
 
     Args:
         means: (K, d).
@@ -89,41 +89,35 @@ class OptimalBayesClassifier(BayesEstimator):
         self.loss = loss
 
     def _family(self, data: TrainingData) -> Gaussian:
-        return Gaussian("full" if self.covariances is None else "diagonal")
+        if (self.means is None) != (self.covariances is None):
+            raise ValueError("give both means and covariances, or neither to have them estimated")
+        return Gaussian("full" if self.means is None else "diagonal")
 
     def _priors(self) -> np.ndarray | None:
-        return as_priors(self.priors, len(self.classes_))
+        num_classes = len(self.classes_)
+        return np.ones(num_classes) if self.priors is None else as_priors(self.priors, num_classes)
 
     def _learn(self, X: Any, y: Any, classes: np.ndarray | None, sample_weight: Any) -> None:
-        if classes is None and self.means is not None and np.isin(y, range(len(self.means))).all():
-            classes = np.arange(len(self.means))  # the rows need not show every class
+        if self.means is None or y is None:
+            return super()._learn(X, y, classes, sample_weight)
+        labels, indices = np.asarray(y), np.arange(len(self.means))
+        if classes is None and labels.dtype.kind in "iu" and np.isin(labels, indices).all():
+            classes = indices  # the rows need not show every class
         super()._learn(X, y, classes, sample_weight)
         shape = len(self.classes_), self.n_features_in_
-        if self.means is not None and np.shape(self.means) != shape:
+        if np.shape(self.means) != shape:
             raise ValueError(f"means has shape {np.shape(self.means)}, but X and y need {shape}")
+        self._host_model  # noqa: B018 (a bad covariance is refused now)
+        return None
 
     def _estimate(self, state: State) -> BayesClassifier:
-        means = state.statistics.means() if self.means is None else self.means
-        covariances = self.covariances
-        if covariances is None:
-            covariances = covariances_of(super()._estimate(state).likelihood)
-            covariances += (covariances == 0) * np.eye(self.n_features_in_)  # constant features
+        if state.parameters["means"] is None:
+            return super()._estimate(state)
+        known = [np.asarray(state.parameters[name], float) for name in ("means", "covariances")]
         with jax.enable_x64(True):
-            means, covariances = np.asarray(means, float), np.asarray(covariances, float)
-            return on_host(from_gaussians(means, covariances, state.priors), FLOAT64)
+            return on_host(from_gaussians(known[0], known[1], state.priors), FLOAT64)
 
     def _predictor(self) -> BayesEstimator:
         if hasattr(self, "_state") or self.means is None or self.covariances is None:
             return self
         return clone(self).fit(np.asarray(self.means, float), np.arange(len(self.means)))
-
-
-def covariances_of(likelihood: Any) -> np.ndarray:
-    """A host likelihood's covariances, in float64."""
-    with jax.enable_x64(True):
-        return np.array(_covariances(likelihood))
-
-
-@jax.jit  # one compilation, not one for each operation
-def _covariances(likelihood: Any) -> jax.Array:
-    return likelihood.covariances

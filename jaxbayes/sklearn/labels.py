@@ -10,8 +10,10 @@ _MAX_TABLE = 2**16
 
 
 def as_labels(y: Any) -> np.ndarray:
-    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU":
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubUT":
         return y
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked labels; leave those rows out")
     labels = column_or_1d(np.asarray(y) if hasattr(y, "devices") else y, warn=True)
     assert_all_finite(labels, input_name="y")
     return labels

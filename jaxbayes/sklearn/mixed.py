@@ -23,6 +23,10 @@ from jaxbayes.sklearn.counts import DiscreteNB
 from jaxbayes.training_data import TrainingData
 
 
+def _is_numeric(X: Any) -> bool:
+    return isinstance(X, np.ndarray | jax.Array) and X.dtype.kind in "fiub"
+
+
 class MixedNB(DiscreteNB):
     """Naive Bayes with a family for each column, chosen from its type.
 
@@ -71,11 +75,30 @@ class MixedNB(DiscreteNB):
         table = np.array(X, object) if isinstance(X, list | tuple) else X  # keeps cells' types
         table = check_array(table, dtype=None, ensure_all_finite=False, estimator=self)
         validate_data(self, table, reset=reset, skip_check_array=True)
-        return [columns.of_values(j, values) for j, values in enumerate(np.asarray(table).T)]
+        masks = np.broadcast_to(np.ma.getmask(X), table.shape).T
+        return [columns.of_values(j, v, masks[j]) for j, v in enumerate(np.asarray(table).T)]
 
-    def _training_rows(self, X: Any, weights: np.ndarray | None) -> np.ndarray:
+    def _training_rows(self, X: Any, weights: np.ndarray | None) -> Any:
         is_first = not hasattr(self, "_state")
+        overrides = (self.families or {}).values()
+        if _is_numeric(X) and "categorical" not in (overrides if is_first else self.families_):
+            rows = super()._rows(X, reset=is_first)  # nothing to encode, so nothing to copy
+            if is_first:
+                self.families_ = self._kinds(
+                    [columns.of_values(j, v) for j, v in enumerate(np.asarray(rows[:1]).T)]
+                )
+                self.categories_ = {}
+            self._recoding: list[np.ndarray] = []
+            return rows
         table = self._columns(X, reset=is_first)
+        for column, kind, before in zip(
+            table, self._kinds(table), () if is_first else self.families_, strict=False
+        ):
+            if kind == "bernoulli" and before == "gaussian":
+                raise ValueError(
+                    f"Column {column.name!r} holds booleans, but was taken for numbers in the "
+                    "first batch; name its family in families="
+                )
         if is_first:
             self.families_ = self._kinds(table)
             self.categories_ = {
@@ -104,8 +127,7 @@ class MixedNB(DiscreteNB):
         return kinds
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
-        is_numeric = isinstance(X, np.ndarray | jax.Array) and X.dtype.kind in "fiub"
-        if is_numeric and not self.categories_:
+        if _is_numeric(X) and not self.categories_:
             return super()._rows(X)
         return self._encoded(self._columns(X, reset))
 
@@ -113,6 +135,11 @@ class MixedNB(DiscreteNB):
         rows = np.empty((len(table[0].values), len(table)))
         for j, column in enumerate(table):
             is_coded = j in self.categories_
+            if is_coded and self.missing == "error" and column.is_missing.any():
+                raise ValueError(
+                    f"Input X contains NaN. Column {column.name!r} has no value in row "
+                    f"{column.is_missing.argmax()}; missing='marginalize' leaves such cells out."
+                )
             rows[:, j] = column.codes(self.categories_[j]) if is_coded else column.numbers()
         return rows
 

@@ -35,10 +35,9 @@ class Discriminants(NamedTuple):
         return self.whitener.T @ (signs * axes).T, spreads
 
     def linear_scores(self, about: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Weights (K, d) and intercepts of `x - about`, which give the joint log-probability.
+        """Weights (K, d) and intercepts of `x - about`, which give the log-likelihood.
 
         They leave out the squared distance from `about`, which is the same for all classes.
         """
         points = self.points + self.whitener @ (self.centre - about)
-        with np.errstate(divide="ignore"):
-            return points @ self.whitener, np.log(self.priors) - 0.5 * np.sum(points**2, axis=1)
+        return points @ self.whitener, -0.5 * np.sum(points**2, axis=1)

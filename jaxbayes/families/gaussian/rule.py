@@ -94,7 +94,7 @@ def _covariances(
     pooled = _blend(pooled, identity, xp.where(lacks_rows, divide(d, freedom.sum() + d), 0))
     shrunk = _blend(pooled, identity, options.shrinkage)
     ridge, pooled_pivots = _ridge(frozen(shrunk), _RIDGE[dtype.itemsize])
-    shrunk += ridge * identity
+    shrunk += identity * ridge[None]
     if stats.structure == "shared":
         return shrunk
 
@@ -102,20 +102,24 @@ def _covariances(
     own = xp.where(outer(is_used)[None], own, identity[None])
     own = _blend(_blend(own, pooled[None], options.pooling), identity[None], options.shrinkage)
     variances = diagonal_of(own)
-    own = own + ridge * identity[None]
+    # A class far wider than the pool has rounding to match.
+    rounding = xp.where(ridge[None] > 0, 16 * float(xp.finfo(dtype).eps) * frozen(variances), 0)
+    own = own + identity[None] * xp.maximum(ridge[None], rounding)[:, None]
 
     # The ridge lifts every pivot, so the bar must stay clear of it.
-    bar = xp.maximum(_PIVOT_RATIO[dtype.itemsize], 30 * ridge) * pooled_pivots[None]
+    bar = (xp.maximum(_PIVOT_RATIO[dtype.itemsize], 30 * ridge) * pooled_pivots)[None]
     is_regular = ((variances > 0) & (squared_pivots(own) >= bar * variances)).all(axis=1)
     # Rounding can hide what counting shows: n rows span at most n - 1 directions.
-    is_plain = ~options.is_shrunk & (options.pooling == 0) & (ridge == 0)
-    is_regular &= ~(is_plain & (stats.rows[:, 0] <= d)) & (sizes > 0)
+    is_plain = ~options.is_shrunk & (options.pooling == 0)
+    is_regular &= ~(
+        is_plain & (stats.rows[:, 0] <= (is_used & (ridge == 0)).sum().astype(dtype))
+    ) & (sizes > 0)
     borrowed = xp.where(is_regular, 0, divide(d, freedom + d))
     return _blend(own, shrunk[None], borrowed[:, None, None])
 
 
 def _ridge(correlation: Any, least: float) -> tuple[Any, Any]:
-    """The ridge that makes a correlation safely invertible, if any, and the squared pivots."""
+    """Each feature's ridge, which makes a correlation safely invertible, and the squared pivots."""
     xp = namespace(correlation)
 
     def is_unsafe(state: tuple[Any, Any]) -> Any:
@@ -128,4 +132,10 @@ def _ridge(correlation: Any, least: float) -> tuple[Any, Any]:
         return ridge, squared_pivots(correlation + ridge * identity_like(correlation))
 
     no_ridge = xp.zeros_like(correlation, shape=())
-    return while_loop(is_unsafe, increase, (no_ridge, squared_pivots(correlation)))
+    ridge, pivots = while_loop(is_unsafe, increase, (no_ridge, squared_pivots(correlation)))
+    # On the other features it would only blur narrow classes, so try the redundant ones alone.
+    sparing = xp.where(pivots < 100 * ridge, ridge, 0)
+    spared_pivots = squared_pivots(correlation + xp.diag(sparing))
+    # The classes round worse than their pool does, so it must suffice with room to spare.
+    suffices = (squared_pivots(correlation + xp.diag(sparing) / 64) >= ridge / 128).all()
+    return xp.where(suffices, sparing, ridge), xp.where(suffices, spared_pivots, pivots)
