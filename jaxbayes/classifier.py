@@ -1,23 +1,26 @@
 """The Bayes rule: log-likelihood plus log-prior, then the action of least expected loss."""
 
+import operator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 
 from jaxbayes.arrays import namespace
+from jaxbayes.families.draws import draw_categories, draw_rows
 from jaxbayes.features import as_features
 from jaxbayes.inputs import (
     as_array,
     as_parameter,
     float_dtype,
+    is_traced,
     nan_unless,
     require,
 )
 from jaxbayes.kernels.forms import pytree
-from jaxbayes.priors import as_log_prior, normalised
+from jaxbayes.priors import as_log_prior, normalised, without
 from jaxbayes.scoring import KernelLikelihood, Scorer
 
 
@@ -147,13 +150,42 @@ class BayesClassifier:
         columns = as_features(features, self.num_features)
         return replace(self, likelihood=self.likelihood.marginal(columns))
 
+    def sample(self, key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
+        """`n` independent rows (n, d) from the model's own distribution, and their classes (n,).
+
+        A likelihood of your own needs a method `sample(key, y[n]) -> x[n, d]`.
+
+        >>> import jax, jaxbayes as jb
+        >>> model = jb.from_gaussians(means=[[0.0], [99.0]], covariances=[[1.0]])
+        >>> x, y = model.sample(jax.random.key(0), 5)
+        >>> x.shape, bool((model.predict(x) == y).all())
+        ((5, 1), True)
+        """
+        if is_traced(n):
+            raise TypeError("n decides shapes, so under jit it must be static")
+        if operator.index(n) < 0:
+            raise ValueError(f"n must not be negative, but is {n}")
+        self._check_parts()
+        return _sample(self, key, operator.index(n))
+
+    def _possible_log_prior(self) -> jax.Array:
+        """Normalised over the classes that had rows, as the posterior is."""
+        log_prior = jnp.asarray(self.log_prior, self._dtype)
+        if isinstance(self.likelihood, KernelLikelihood) and hasattr(self.likelihood, "present"):
+            log_prior = without(self.likelihood.present == 0, log_prior)
+        return normalised(log_prior)
+
     @property
     def _dtype(self) -> Any:
         return float_dtype(as_array(self.log_prior, "log_prior").dtype)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        # Checked on first use: JAX also calls the constructor, with placeholders for leaves.
+        self._check_parts()
+        return Scorer(self.likelihood, as_array(self.log_prior, "log_prior"), self.loss)
+
+    def _check_parts(self) -> None:
+        # Checked on use: JAX also calls the constructor, with placeholders for leaves.
         if not callable(getattr(self.likelihood, "log_prob", None)):
             raise TypeError(f"{type(self.likelihood).__name__} has no log_prob method")
         log_prior = as_array(self.log_prior, "log_prior")
@@ -166,7 +198,16 @@ class BayesClassifier:
                 f"log_prior has shape {log_prior.shape}, but the likelihood needs ({expected},); "
                 "use a batch of models through jax.vmap"
             )
-        return Scorer(self.likelihood, log_prior, self.loss)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.likelihood, self.log_prior, self.loss)  # without the scorer
+
+
+@partial(jax.jit, static_argnames="n")
+def _sample(model: BayesClassifier, key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
+    class_key, row_key = jax.random.split(key)
+    log_prior = model._possible_log_prior()
+    y = draw_categories(class_key, log_prior[None], jnp.zeros(n, jnp.int32))
+    x = draw_rows(model.likelihood, row_key, y)
+    is_sound = ~jnp.isnan(log_prior).any()
+    return nan_unless(is_sound, x.astype(float_dtype(x.dtype))), jnp.where(is_sound, y, -1)

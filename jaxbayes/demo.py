@@ -54,6 +54,12 @@ def run(resolution: int = 4096) -> None:
         x, y = case.sample()
         optimal, naive = case.models()
         print(f"\n{case.name.capitalize()}, on a {resolution} x {resolution} mesh")
+        key = jax.random.key(case.seed)
+        for name, (error, standard_error) in (
+            ("Bayes error", jb.bayes_error(optimal, key)),
+            ("naive Bayes's true error", jb.expected_loss(naive, optimal, key)),
+        ):
+            print(f"  {name:<25} {error:.5f} +- {standard_error:.5f}")
         for name, model, peer in (
             ("optimal", optimal, QuadraticDiscriminantAnalysis()),
             ("naive Bayes", naive, GaussianNB()),

@@ -30,6 +30,14 @@ class BernoulliLikelihood(CountLikelihood):
     def marginal(self, features: tuple[int, ...]) -> Self:
         return replace(self, logits=self.logits[:, np.array(features)])
 
+    def sample(self, key: jax.Array, y: jax.Array) -> jax.Array:
+        """0 and 1, unless the threshold would misread them: then values on either side of it."""
+        is_present = jax.random.bernoulli(key, jax.nn.sigmoid(self.logits)[y])
+        if (threshold := self.reading.threshold) is None:
+            return is_present.astype(self.logits.dtype)
+        above, below = jnp.where(threshold < 1, 1, 2 * threshold), jnp.minimum(threshold, 0)
+        return jnp.where(is_present, above, below).astype(self.logits.dtype)
+
     def coefficients(self, is_relative: bool) -> Coefficients:
         is_never, is_always = is_log_zero(self.logits), is_log_zero(-self.logits)
         is_certain = is_never | is_always

@@ -22,6 +22,7 @@ from jaxbayes.families.base import (
     check_alpha,
     check_choice,
 )
+from jaxbayes.families.draws import draw_categories
 from jaxbayes.families.groups import Groups
 from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.table import Table, is_code
@@ -79,6 +80,16 @@ class CategoricalLikelihood(DiscreteLikelihood):
         tables = by_feature(self.logits, self.sizes)
         logits = jnp.concatenate([tables[j] for j in features], axis=1)
         return replace(self, logits=logits, sizes=tuple(self.sizes[j] for j in features))
+
+    def sample(self, key: jax.Array, y: jax.Array) -> jax.Array:
+        x = jnp.zeros((len(y), len(self.sizes)), self.logits.dtype)
+        for size in sorted(set(self.sizes)):  # features of one size share a table
+            features = np.flatnonzero(np.equal(self.sizes, size)).astype(np.int32)
+            table = self.logits[:, _starts(self.sizes)[features, None] + np.arange(size)]
+            rows = y[:, None] * len(features) + np.arange(len(features), dtype=np.int32)[None]
+            codes = draw_categories(jax.random.fold_in(key, size), table.reshape(-1, size), rows)
+            x = x.at[:, features].set(codes.astype(x.dtype))
+        return x
 
     def form(self, bias: jax.Array, request: Request) -> Table:
         if request.scores == "distance":

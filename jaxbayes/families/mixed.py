@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbayes.arrays import namespace
 from jaxbayes.families.base import Family, Statistics
+from jaxbayes.families.draws import draw_rows
 from jaxbayes.families.groups import Groups
 from jaxbayes.kernels.blocks import Blocks
 from jaxbayes.kernels.forms import pytree
@@ -24,8 +26,10 @@ def _paired(parts: Iterable[Any], columns: Columns) -> Iterator[tuple[Any, np.nd
     return zip(parts, map(np.array, columns), strict=True)
 
 
-def _in_column_order(blocks: Iterable[np.ndarray], columns: Columns) -> np.ndarray:
-    return np.concatenate(list(blocks), axis=-1)[..., np.argsort(np.concatenate(columns))]
+def _in_column_order(blocks: Iterable[Any], columns: Columns) -> Any:
+    arrays = list(blocks)
+    joined = namespace(arrays[0]).concatenate(arrays, axis=-1)
+    return joined[..., np.argsort(np.concatenate(columns))]
 
 
 @pytree
@@ -57,6 +61,11 @@ class MixedLikelihood(KernelLikelihood):
     def shape(self) -> tuple[int, int]:
         return self.parts[0].shape[0], sum(map(len, self.columns))
 
+    @property
+    def present(self) -> jax.Array:
+        masks = (part.present != 0 for part in self.parts if hasattr(part, "present"))
+        return reduce(operator.and_, masks, jnp.ones(self.shape[0], bool)).astype(jnp.float32)
+
     def has_density(self) -> bool:
         return all(part.has_density() for part in self.parts)
 
@@ -79,6 +88,11 @@ class MixedLikelihood(KernelLikelihood):
                 parts.append(part)
                 columns.append(tuple(features.index(owned[i]) for i in kept))
         return replace(self, parts=tuple(parts), columns=tuple(columns))
+
+    def sample(self, key: jax.Array, y: jax.Array) -> jax.Array:
+        keys = jax.random.split(key, len(self.parts))
+        blocks = (draw_rows(part, k, y) for part, k in zip(self.parts, keys, strict=True))
+        return _in_column_order(blocks, self.columns)
 
     def form(self, bias: jax.Array, request: Request) -> Blocks:
         forms = tuple(part.form(jnp.zeros_like(bias), request) for part in self.parts)

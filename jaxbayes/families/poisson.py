@@ -7,12 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbayes.arrays import divide
+from jaxbayes.arrays import divide, frozen
 from jaxbayes.families.base import Missing
 from jaxbayes.families.counts import Coefficients, CountFamily, CountLikelihood, CountStatistics
 from jaxbayes.kernels.counts import Reading
 from jaxbayes.kernels.forms import pytree
 from jaxbayes.priors import is_log_zero, log_of
+
+# JAX's sampler works in float32, whose rounding distorts it at higher rates. From here up, the
+# approximation's distribution function is within 2e-5 of the true one.
+_MAX_EXACT_RATE = 1000.0
 
 
 @pytree
@@ -29,6 +33,15 @@ class PoissonLikelihood(CountLikelihood):
 
     def marginal(self, features: tuple[int, ...]) -> Self:
         return replace(self, log_rates=self.log_rates[:, np.array(features)])
+
+    def sample(self, key: jax.Array, y: jax.Array) -> jax.Array:
+        rates = jnp.exp(frozen(self.log_rates))[y]
+        exact_key, normal_key = jax.random.split(key)
+        exact = jax.random.poisson(exact_key, jnp.minimum(rates, _MAX_EXACT_RATE))
+        # The normal approximation, corrected for skew (Cornish and Fisher).
+        z = jax.random.normal(normal_key, rates.shape, rates.dtype)
+        approximate = jnp.round(rates + jnp.sqrt(rates) * z + (z * z - 1) / 6)
+        return jnp.where(rates > _MAX_EXACT_RATE, approximate, exact.astype(rates.dtype))
 
     def coefficients(self, is_relative: bool) -> Coefficients:
         is_never = is_log_zero(self.log_rates)

@@ -25,6 +25,14 @@ class IncompleteGaussianLikelihood(KernelLikelihood):
     def shape(self) -> tuple[int, int]:
         return self.complete.shape
 
+    @property
+    def present(self) -> jax.Array:
+        return self.complete.present
+
+    def sample(self, key: jax.Array, y: jax.Array) -> jax.Array:
+        """Whole rows: the model does not say which cells go missing."""
+        return self.complete.sample(key, y)
+
     def translated(self, origin: np.ndarray) -> Self:
         return replace(self, complete=self.complete.translated(origin))
 

@@ -10,13 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxbayes.arrays import divide
+from jaxbayes.families.affine import AffineLikelihood
 from jaxbayes.families.gaussian import forms, subspaces
 from jaxbayes.families.gaussian.factors import Structure, diagonal_of, invert_lower, outer
 from jaxbayes.inputs import AnyArray
 from jaxbayes.kernels.forms import Choice, Form, contract, pytree
 from jaxbayes.origins import difference, rounded, split
+from jaxbayes.priors import without
 from jaxbayes.scoring import KernelLikelihood, Request
 from jaxbayes.slices import Slice
+
+# Up to here a sampler gives each row a copy of its class's factor. Wider ones go class by class.
+_MAX_GATHERED_FEATURES = 4
 
 
 @pytree
@@ -52,13 +58,42 @@ class GaussianLikelihood(KernelLikelihood):
     @property
     def covariances(self) -> jax.Array:
         """(K, d, d), whatever the structure. An ignored feature has zero variance."""
-        whitener = self._effective_whitener()
+        factors = self._factors()
         if self.structure == "diagonal":
-            whitener = jax.vmap(jnp.diag)(whitener)
-        is_used = outer(diagonal_of(whitener) != 0)
-        factors = jnp.where(is_used, invert_lower(subspaces.invertible(whitener)), 0)
+            factors = jax.vmap(jnp.diag)(factors)
         num_classes, d = self.shape
         return jnp.broadcast_to(contract("kij,klj->kil", factors, factors), (num_classes, d, d))
+
+    def variances_along(self, direction: jax.Array) -> jax.Array:
+        """The variance of `direction . x` in each class, (K,)."""
+        factors = self._factors()
+        if self.structure == "diagonal":
+            loadings = factors * direction[None]
+        else:
+            loadings = contract("kij,i->kj", factors, direction)
+        return jnp.broadcast_to(jnp.sum(loadings**2, axis=1), self.shape[:1])
+
+    def linear_scores(self) -> AffineLikelihood:
+        """The scores less that of class 0, if all classes have its covariance."""
+        whitener, origin = self._effective_whitener()[0], self.origin[:, 0]
+        gaps = difference(self.origin, origin[:, None]) + (self.offset - self.offset[:1])
+        if self.structure == "diagonal":
+            points = gaps * whitener[None]
+            weights = points * whitener[None]
+        else:
+            points = contract("ij,kj->ki", whitener, gaps)
+            weights = contract("ij,ki->kj", whitener, points)
+        intercepts = -0.5 * jnp.sum(points**2, axis=1) - contract(
+            "kd,d->k", weights, self.offset[0]
+        )
+        return AffineLikelihood(weights, without(self.present == 0, intercepts), origin)
+
+    def sample(self, key: jax.Array, y: jax.Array) -> jax.Array:
+        """A row from each of the classes `y`, (n,). An ignored feature keeps its mean."""
+        factors = self._factors()
+        noise = jax.random.normal(key, (len(y), self.shape[1]), factors.dtype)
+        centres, rest = rounded(self.origin, self.offset, factors.dtype)
+        return centres[y] + (rest[y] + _coloured(noise, factors, y))
 
     def translated(self, origin: np.ndarray) -> Self:
         return replace(self, origin=self.origin - origin[:, None].astype(self.origin.dtype))
@@ -113,12 +148,36 @@ class GaussianLikelihood(KernelLikelihood):
     def _diagonal(self, whitener: jax.Array) -> jax.Array:
         return whitener if self.structure == "diagonal" else diagonal_of(whitener)
 
+    def _factors(self) -> jax.Array:
+        """The covariances' Cholesky factors, shaped as `_effective_whitener`."""
+        whitener = self._effective_whitener()
+        if self.structure == "diagonal":
+            return divide(1, whitener)
+        is_used = outer(diagonal_of(whitener) != 0)
+        return jnp.where(is_used, invert_lower(subspaces.invertible(whitener)), 0)
+
     def _effective_whitener(self) -> jax.Array:
         """(K, d) if diagonal, else lower triangles (K or 1, d, d)."""
         if self.structure == "diagonal":
             return self.whitener
         whitener = self.whitener if self.structure == "full" else self.whitener[None]
         return jnp.where(outer(diagonal_of(whitener) != 0), jnp.tril(whitener), 0)
+
+
+def _coloured(noise: jax.Array, factors: jax.Array, y: jax.Array) -> jax.Array:
+    """Each row of `noise` times the factor of its class."""
+    if factors.ndim == 2:
+        return factors[y] * noise
+    if len(factors) == 1:
+        return contract("ij,nj->ni", factors[0], noise)
+    if noise.shape[1] <= _MAX_GATHERED_FEATURES:
+        return jnp.sum(factors[y] * noise[:, None], axis=2)
+
+    def add_class(k: jax.Array, rows: jax.Array) -> jax.Array:
+        is_own = y[:, None] == jnp.asarray(k, y.dtype)
+        return jnp.where(is_own, contract("ij,nj->ni", factors[k], noise), rows)
+
+    return lax.fori_loop(0, len(factors), add_class, noise)
 
 
 def _log_normaliser(diagonal: jax.Array, is_absolute: bool) -> jax.Array:

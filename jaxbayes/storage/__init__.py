@@ -1,0 +1,5 @@
+"""Models as files. `docs/files.md` specifies the format."""
+
+from jaxbayes.storage.files import load, save
+
+__all__ = ["load", "save"]
