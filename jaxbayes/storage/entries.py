@@ -25,6 +25,12 @@ class Entries(NamedTuple):
 
     def reals(self, name: str, *shape: int | None) -> Any:
         """None in `shape` stands for any length but 0."""
+        array = self.logs(name, *shape)
+        self.require(np.isfinite(array).all(), name, "is not finite")
+        return array
+
+    def logs(self, name: str, *shape: int | None) -> Any:
+        """As `reals`, but they may be infinite."""
         array = self._take(name, shape)
         is_real = array.dtype.kind == "f" and array.dtype.itemsize in (4, 8)
         self.require(is_real, name, f"has dtype {array.dtype}, not float32 or float64")

@@ -35,7 +35,7 @@ def entries_of(model: BayesClassifier) -> dict[str, np.ndarray]:
 def model_of(arrays: dict[str, np.ndarray]) -> BayesClassifier:
     """The model, with NumPy leaves. A ValueError names the entry that does not fit."""
     entries = Entries(dict(arrays))
-    log_prior = entries.reals("log_prior", None)
+    log_prior = entries.logs("log_prior", None)
     loss = entries.reals("loss", len(log_prior), None) if entries.has("loss") else None
     likelihood = _read(entries.under("likelihood"), len(log_prior))
     if entries.unread:
@@ -97,7 +97,7 @@ def _write_mixture(mixture: MixtureLikelihood) -> Named:
 
 
 def _read_mixture(entries: Entries, k: int) -> MixtureLikelihood:
-    log_weights = entries.reals("log_weights", k, None)
+    log_weights = entries.logs("log_weights", k, None)
     components = _read(entries.under("components"), log_weights.size, "gaussian")
     return MixtureLikelihood(components, log_weights)
 
@@ -113,7 +113,7 @@ def _read_missing(entries: Entries) -> Any:
 
 def _read_counts(entries: Entries, k: int, table: str) -> tuple[Any, Any, Reading]:
     reading = Reading("count", skips_nan=_read_missing(entries) == "marginalize")
-    return entries.reals(table, k, None), entries.reals("present", k), reading
+    return entries.logs(table, k, None), entries.reals("present", k), reading
 
 
 def _write_bernoulli(bernoulli: BernoulliLikelihood) -> Named:
@@ -139,7 +139,7 @@ def _read_categorical(entries: Entries, k: int) -> CategoricalLikelihood:
     sizes = entries.integers("sizes", None)
     entries.require(min(sizes) > 0, "sizes", "must be positive")
     return CategoricalLikelihood(
-        logits=entries.reals("logits", k, sum(sizes)),
+        logits=entries.logs("logits", k, sum(sizes)),
         present=entries.reals("present", k),
         sizes=sizes,
         missing=_read_missing(entries),
