@@ -60,7 +60,7 @@ def _log_likelihood_ratio(rule: Any, truth: GaussianLikelihood) -> tuple[jax.Arr
     if isinstance(rule, GaussianLikelihood):
         rule = rule.linear_scores()
     slope = rule.weights[1] - rule.weights[0]
-    means = difference(truth.origin, rule.origin[:, None]) + truth.offset
+    means = truth.offset + difference(truth.origin, rule.origin[:, None])
     return slope, contract("kd,d->k", means, slope) + jnp.diff(rule.intercepts)
 
 

@@ -76,7 +76,7 @@ class GaussianLikelihood(KernelLikelihood):
     def linear_scores(self) -> AffineLikelihood:
         """The scores less that of class 0, if all classes have its covariance."""
         whitener, origin = self._effective_whitener()[0], self.origin[:, 0]
-        gaps = difference(self.origin, origin[:, None]) + (self.offset - self.offset[:1])
+        gaps = (self.offset - self.offset[:1]) + difference(self.origin, origin[:, None])
         if self.structure == "diagonal":
             points = gaps * whitener[None]
             weights = points * whitener[None]
