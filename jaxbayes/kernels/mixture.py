@@ -3,7 +3,7 @@
 import jax
 
 from jaxbayes.kernels.forms import Form, ScalarForm, pytree
-from jaxbayes.kernels.program import _scores_class_by_class
+from jaxbayes.kernels.program import scores_class_by_class
 from jaxbayes.kernels.tuning import Tuning
 
 
@@ -16,7 +16,7 @@ class Mixture(Form):
 
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         if isinstance(self.components, ScalarForm) and self.components.unrolls(tuning):
-            scores = _scores_class_by_class(self.components, x)
+            scores = scores_class_by_class(self.components, x)
         else:
             scores = self.components.scores(x, tuning)
         by_class = scores.reshape(len(self.bias), -1, len(x))

@@ -203,7 +203,7 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
         if _unrolls_all_classes(form, program):
             scores = partial(_unrolled_scores, form)
         elif form.unrolls(tuning):
-            scores = partial(_scores_class_by_class, form)
+            scores = partial(scores_class_by_class, form)
 
     def tile_result(x: jax.Array) -> jax.Array:
         return narrow(reduce_scores(program.output, scores(x), program.loss, tuning))
@@ -220,7 +220,7 @@ def _unrolled_scores(form: ScalarForm, x: jax.Array) -> jax.Array:
     return jnp.stack(_unrolled(form, x))
 
 
-def _scores_class_by_class(form: ScalarForm, x: jax.Array) -> jax.Array:
+def scores_class_by_class(form: ScalarForm, x: jax.Array) -> jax.Array:
     transposed = x.T
     classes = jnp.arange(len(form.bias), dtype=jnp.int32)
     return lax.map(lambda k: form.class_score(jnp.unstack(transposed), k), classes)
