@@ -70,7 +70,7 @@ class BayesClassifier:
     @property
     def priors(self) -> jax.Array:
         """The class probabilities, (K,)."""
-        return jnp.exp(normalised(jnp.asarray(self.log_prior)))
+        return jnp.exp(self._possible_log_prior())
 
     def predict(self, x: Any) -> jax.Array:
         """The action of least risk, as int32 (...). Ties go to the lowest index.

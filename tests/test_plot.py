@@ -250,3 +250,10 @@ def test_the_gallery_draws_the_pictures_that_the_manual_shows():
     page = (docs / "boundaries.md").read_text("utf-8")
     assert len(names) == 4
     assert all(f"(images/{name})" in page and (docs / "images" / name).exists() for name in names)
+
+
+def test_a_mixture_gives_its_own_window():
+    model = jb.from_mixtures([[[0, 0], [10, 0]], [[5, 0], [5, 20]]], np.eye(2))
+    ax = plot_boundary(model, ax=Figure().subplots(), resolution=32)
+    assert ax.get_xlim()[0] < -3 < 13 < ax.get_xlim()[1]
+    assert ax.get_ylim()[0] < -3 < 23 < ax.get_ylim()[1]

@@ -84,6 +84,10 @@ class Family(ABC):
     def default_priors(self, weight: Any) -> Any:
         return weight
 
+    def for_rows_of(self, dtype: np.dtype) -> Self:
+        """With any threshold rounded as such rows are, before they are widened to be summed."""
+        return self
+
     def takes_sparse(self) -> bool:
         return False
 

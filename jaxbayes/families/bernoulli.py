@@ -67,6 +67,11 @@ class Bernoulli(CountFamily):
     def reading(self) -> Reading:
         return Reading("presence", self.missing == "marginalize", self.threshold)
 
+    def for_rows_of(self, dtype: np.dtype) -> Self:
+        if self.threshold is None or dtype != np.float32:
+            return self
+        return replace(self, threshold=float(np.float32(self.threshold)))
+
     def check_options(self) -> Any:
         ok = self.threshold is None or check_number("threshold", self.threshold, -np.inf, np.inf)
         return ok & check_alpha(self.alpha)

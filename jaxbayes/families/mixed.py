@@ -144,6 +144,9 @@ class Mixed(Family):
             )
         return _paired(self.families, self.columns)
 
+    def for_rows_of(self, dtype: np.dtype) -> Self:
+        return self.tree_unflatten(self.columns, tuple(f.for_rows_of(dtype) for f in self.families))
+
     def check_options(self) -> Any:
         return reduce(operator.and_, (family.check_options() for family in self.families))
 

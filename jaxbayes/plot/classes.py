@@ -1,6 +1,7 @@
 """Where the classes of a two-feature model lie: their contours, and a window that shows them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import contourpy
 import numpy as np
@@ -14,9 +15,8 @@ _MARGIN = 0.06
 _CONTOUR_RESOLUTION = 256
 
 
-def ellipses(view: BayesClassifier) -> dict[int, np.ndarray] | None:
+def ellipses(likelihood: Any) -> dict[int, np.ndarray] | None:
     """Each possible class's ellipses (3, m, 2) at `DEVIATIONS`, if the classes are Gaussian."""
-    likelihood = view.likelihood
     likelihood = likelihood.conditional if isinstance(likelihood, Slice) else likelihood
     if not isinstance(likelihood, GaussianLikelihood):
         return None
@@ -43,7 +43,7 @@ def density_contours(
     A contour lies as far below its class's peak as a Gaussian is at `DEVIATIONS[level]`. Unless
     the classes are Gaussian, the peak is the highest within the window.
     """
-    if (exact := ellipses(view)) is not None:
+    if (exact := ellipses(view.likelihood)) is not None:
         yield from ((k, *ring) for k, rings in exact.items() for ring in enumerate(rings))
         return
     xs, ys = (np.linspace(low, high, _CONTOUR_RESOLUTION) for low, high in window)
@@ -59,7 +59,8 @@ def density_contours(
 def extent(view: BayesClassifier, points: np.ndarray | None, axis: int) -> np.ndarray:
     """Limits that show the points; if those span nothing, the classes as well."""
     values = np.empty(0) if points is None else points[np.isfinite(points).all(axis=1), axis]
-    if not (len(values) and np.ptp(values)) and (rings := ellipses(view)):
+    gaussians = getattr(view.likelihood, "components", view.likelihood)  # of a mixture
+    if not (len(values) and np.ptp(values)) and (rings := ellipses(gaussians)):
         values = np.concatenate([values, *(ring[-1, :, axis] for ring in rings.values())])
     if not len(values):
         name = type(view.likelihood).__name__

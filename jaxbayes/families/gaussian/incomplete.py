@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbayes.families.gaussian.likelihood import GaussianLikelihood, _log_normaliser
+from jaxbayes.families.gaussian.likelihood import GaussianLikelihood, log_normaliser
 from jaxbayes.kernels.diagonal import Diagonal, IncompleteDiagonal
 from jaxbayes.kernels.forms import Form, pytree
 from jaxbayes.origins import rounded
@@ -43,7 +43,7 @@ class IncompleteGaussianLikelihood(KernelLikelihood):
     def form(self, bias: jax.Array, request: Request) -> Form:
         model, scales = self.complete, self.complete.whitener.astype(request.dtype)
         centres, rest = rounded(model.origin, model.offset, request.centring_dtype)
-        of_feature = partial(_log_normaliser, is_absolute=request.scores == "absolute")
+        of_feature = partial(log_normaliser, is_absolute=request.scores == "absolute")
         normalisers = jax.vmap(of_feature, 1, 1)(scales[..., None]) * int(
             request.scores != "distance"
         )

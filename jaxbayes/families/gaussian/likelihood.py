@@ -123,8 +123,8 @@ class GaussianLikelihood(KernelLikelihood):
             part, shift, residual = subspaces.conditional(whitener, columns, whitened)
         conditional = self._of_columns(columns, part)
         conditional = replace(conditional, offset=conditional.offset + shift)
-        whole = _log_normaliser(self._diagonal(whitener), is_absolute=True)
-        free = _log_normaliser(self._diagonal(part), is_absolute=True)
+        whole = log_normaliser(self._diagonal(whitener), is_absolute=True)
+        free = log_normaliser(self._diagonal(part), is_absolute=True)
         return Slice(conditional, whole - free - 0.5 * jnp.sum(residual**2, axis=1))
 
     def _of_columns(self, columns: np.ndarray, whitener: jax.Array) -> Self:
@@ -138,7 +138,7 @@ class GaussianLikelihood(KernelLikelihood):
     def form(self, bias: jax.Array, request: Request) -> Form | Choice:
         whitener = self._effective_whitener().astype(request.dtype)
         if request.scores != "distance":
-            bias += _log_normaliser(self._diagonal(whitener), request.scores == "absolute")
+            bias += log_normaliser(self._diagonal(whitener), request.scores == "absolute")
         centres, rest = rounded(self.origin, self.offset, request.centring_dtype)
         is_present = self.present != 0
         bias = jnp.where(is_present, bias, -jnp.inf)
@@ -180,7 +180,7 @@ def _coloured(noise: jax.Array, factors: jax.Array, y: jax.Array) -> jax.Array:
     return lax.fori_loop(0, len(factors), add_class, noise)
 
 
-def _log_normaliser(diagonal: jax.Array, is_absolute: bool) -> jax.Array:
+def log_normaliser(diagonal: jax.Array, is_absolute: bool) -> jax.Array:
     """The part that depends on the features' units is kept apart, as it can swamp the rest."""
     is_used = diagonal != 0
     largest = lax.stop_gradient(jnp.abs(diagonal)).max(axis=0, keepdims=True)
