@@ -25,7 +25,7 @@ def batch_predict(
     out: np.ndarray | None = None,
     progress: bool = False,
 ) -> np.ndarray:
-    """Classify host rows (..., d) in chunks, on all cores. NumPy out.
+    """Classify host rows (..., d) in chunks, on all cores or all local GPUs. NumPy out.
 
     Args:
         x: an array, or a SciPy sparse matrix for the families of counts.
@@ -79,7 +79,7 @@ def batch_fit(
     priors: Any = None,
     progress: bool = False,
 ) -> BayesClassifier:
-    """`fit` for host arrays: chunks are summarized on all cores and merged in float64."""
+    """`fit` for host arrays: chunks are summarized on all cores or GPUs, and merged in float64."""
     require_family(family)
     data = as_training_data(family, x, y, weights, num_classes)
     if is_traced((family, data)):

@@ -1,16 +1,17 @@
 """Host arrays in chunks that JAX can take without our copying them, fed by several threads.
 
-A CPU reads a chunk in place. For a GPU, one thread's transfer overlaps another's computation.
+A CPU reads a chunk in place. For a GPU, one thread's transfer overlaps another's computation,
+and chunks go to all local GPUs in turn.
 """
 
 import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import field
-from functools import cache
-from itertools import pairwise
+from functools import cache, partial
+from itertools import cycle, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -166,7 +167,7 @@ def schedule(num_rows: int, cost_per_row: int, max_rows: int) -> Schedule:
     Costs are in bytes read, or as many as could be read in the same time.
     """
     device = tuning.current()
-    cores = min(_cores(), device.max_threads)
+    cores = max(min(_cores(), device.max_threads), len(tuning.devices()))
     threads = max(min(cores, num_rows * cost_per_row // COST_PER_THREAD, num_rows), 1)
     capacity = floor_power_of_two(min(max_rows, _MAX_CHUNK_ROWS))
     # Little work is copied into one chunk that holds it; more is viewed in chunks that it fills.
@@ -184,32 +185,51 @@ def schedule(num_rows: int, cost_per_row: int, max_rows: int) -> Schedule:
 def map_chunks(
     work: Callable[[slice], T], plan: Schedule, *, x64: bool, progress: bool
 ) -> Iterator[T]:
-    """`work(span)` for each span, in order, with only a few results held at once."""
-    device, backend = jax.default_device.value, backends.requested()
+    """`work(span)` for each span, in order, with only a few results held at once.
 
-    def work_as_the_caller_would(span: slice) -> T:
-        # JAX's settings are per thread.
-        with eagerly(x64=x64), jax.default_device(device), backends.use_backend(backend):
-            return work(span)
-
+    Each call finds the device that it should use set as JAX's default.
+    """
+    devices = tuning.devices()
+    # Naming a device would compile afresh what the caller has compiled without one.
+    places = devices[: plan.threads] if len(devices) > 1 else [jax.default_device.value]
+    run = partial(_with_settings, x64, backends.requested())
+    turns = zip(plan.spans, cycle(places))
+    calls = (partial(run, place, partial(work, span)) for span, place in turns)
     if plan.threads > 1:
-        results = _map_in_threads(work_as_the_caller_would, plan)
+        results = _in_threads(calls, _pool(max(_cores(), len(devices))), 2 * plan.threads)
     else:
-        results = (work_as_the_caller_would(span) for span in plan.spans)
+        results = map(_off_the_mesh, calls)
     return _with_progress_bar(results, plan.spans) if progress else results
 
 
+def detached(work: Callable[[], T], *, x64: bool) -> T:
+    """`work()` outside the caller's transformations and mesh, so that its result can be kept."""
+    settings = x64, backends.requested(), jax.default_device.value
+    return _off_the_mesh(partial(_with_settings, *settings, work))
+
+
+def _with_settings(x64: bool, backend: backends.Backend, device: Any, work: Callable[[], T]) -> T:
+    # JAX's settings are per thread.
+    with eagerly(x64=x64), jax.default_device(device), backends.use_backend(backend):
+        return work()
+
+
+def _off_the_mesh(work: Callable[[], T]) -> T:
+    """A mesh cannot be unset inside `shard_map`, but another thread has none."""
+    return work() if jax.sharding.get_abstract_mesh().empty else _pool(1).submit(work).result()
+
+
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), thread_name_prefix="jaxbayes")
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="jaxbayes")
 
 
-def _map_in_threads(work: Callable[[slice], T], plan: Schedule) -> Iterator[T]:
+def _in_threads(calls: Iterator[Callable[[], T]], pool: Executor, ahead: int) -> Iterator[T]:
     pending: deque[Future[T]] = deque()
     try:
-        for span in plan.spans:
-            pending.append(_pool().submit(work, span))
-            if len(pending) > 2 * plan.threads:
+        for call in calls:
+            pending.append(pool.submit(call))
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

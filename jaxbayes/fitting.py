@@ -1,13 +1,10 @@
 """Rows to statistics, and statistics to a classifier."""
 
-import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxbayes import summaries
 from jaxbayes.arrays import all_finite, on_device
@@ -15,10 +12,7 @@ from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.base import Family, Statistics
 from jaxbayes.inputs import float_dtype, is_sparse, is_traced, nan_unless, require
 from jaxbayes.priors import as_log_prior, is_log_zero, log_of, without
-from jaxbayes.training_data import (
-    TrainingData,
-    as_training_data,
-)
+from jaxbayes.training_data import as_training_data
 
 
 def fit(
@@ -55,7 +49,8 @@ def summarize(
 
     Args:
         family: such as `Gaussian("full")`.
-        x: (..., d), or a SciPy sparse matrix for the families of counts.
+        x: (..., d), or a SciPy sparse matrix for the families of counts. If it is sharded over a
+            mesh, each device summarizes its own rows, and all get the merged statistics.
         y: (...), integers in [0, num_classes).
         num_classes: K, a Python integer.
         weights: (...). A row of weight 2 counts as two rows; one of weight 0 is left out,
@@ -67,18 +62,14 @@ def summarize(
     """
     require_family(family)
     x, y, weights = data = as_training_data(family, x, y, weights, num_classes)
-    num_rows, dtype = math.prod(y.shape), float_dtype(x.dtype)
-    if x.ndim > 2:
-        weights = None if weights is None else weights.reshape(num_rows)
-        data = TrainingData(x.reshape(num_rows, x.shape[-1]), y.reshape(num_rows), weights)
-
+    dtype = float_dtype(x.dtype)
     if is_sparse(x):
         if is_traced((family, y, weights)):
             raise TypeError("sparse rows are summarized on the host, so nothing else can be traced")
         statistics = on_device(summaries.of_host_rows(family, data, num_classes, dtype), dtype)
     else:
         statistics = summaries.of_rows(family, data, num_classes, dtype)
-    return statistics if axis_name is None else _merged_over(axis_name, statistics)
+    return statistics if axis_name is None else statistics.combine_over(axis_name)
 
 
 def estimate(family: Family, statistics: Statistics, *, priors: Any = None) -> BayesClassifier:
@@ -139,17 +130,3 @@ def _estimate(
 
 
 _compiled_estimate = jax.jit(_estimate)
-
-
-def _merged_over(axis_name: Hashable, statistics: Statistics) -> Statistics:
-    size, index = lax.axis_size(axis_name), lax.axis_index(axis_name)
-
-    def gathered(leaf: jax.Array) -> jax.Array:
-        # Unlike all_gather's, a psum's result is known to be the same on every device.
-        return lax.psum(
-            jnp.zeros_like(leaf, shape=(size, *leaf.shape)).at[index].set(leaf), axis_name
-        )
-
-    parts = jax.tree.map(gathered, statistics)
-    empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[0]), parts)
-    return lax.scan(lambda merged, part: (merged.combine(part), None), empty, parts)[0]

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple, Self
 
 import jax
@@ -26,8 +26,9 @@ from jaxbayes.inputs import (
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.counts import Counts
 from jaxbayes.kernels.forms import Choice, Form, Given, Opaque
-from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk
+from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk, evaluate_sharded
 from jaxbayes.kernels.reductions import Output
+from jaxbayes.kernels.shards import Layout, copied_to
 from jaxbayes.priors import normalised
 
 # "relative" scores may leave out a term that is the same for all classes; "absolute" ones are
@@ -102,12 +103,12 @@ def require_density(likelihood: Any) -> None:
 
 @partial(jax.jit, static_argnames="request")
 def _prepare(likelihood: Any, log_prior: Any, loss: Any, request: Request) -> tuple[Any, Any]:
+    """The form, or only its bias if there is no likelihood, and the loss."""
     if log_prior is None or request.scores == "distance":
         bias = jnp.zeros(likelihood.shape[0], request.dtype)
     else:
         bias = normalised(log_prior.astype(request.dtype))
-    is_built_in = isinstance(likelihood, KernelLikelihood)
-    form = likelihood.form(bias, request) if is_built_in else Opaque(likelihood, bias)
+    form = bias if likelihood is None else likelihood.form(bias, request)
     return form, None if loss is None else loss.astype(request.dtype)
 
 
@@ -137,7 +138,8 @@ class Scorer:
     def __call__(self, output: Output, x: Any) -> jax.Array:
         x = self.as_rows(x)
         if isinstance(x, jax.Array):
-            return evaluate(self.program(output, x)[0], x)
+            program, layout = self.program(output, x)[0], Layout.of(x)
+            return evaluate(program, x) if layout is None else evaluate_sharded(program, x, layout)
         if is_sparse(x):
             if self.is_traced:
                 raise TypeError("sparse rows are scored on the host, so the model cannot be traced")
@@ -217,8 +219,11 @@ class Scorer:
             def chunk_of(span: slice) -> chunks.Chunk:
                 return chunks.Chunk.of(rows, span, plan.capacity)
 
+        program_on = cache(partial(copied_to, tree=program))
+
         def work(span: slice) -> None:
-            result = np.asarray(_evaluate_chunk(program, chunk_of(span)))[: span.stop - span.start]
+            on_device = _evaluate_chunk(program_on(tuning.default_device()), chunk_of(span))
+            result = np.asarray(on_device)[: span.stop - span.start]
             results[span] = result if finish is None else finish(result, span)
 
         x64 = needs_x64 or jax.enable_x64.value
@@ -252,14 +257,22 @@ class Scorer:
         centring_dtype = np.dtype(np.float64) if is_wide else dtype
         request = Request(_SCORES_BEHIND[output], dtype, centring_dtype, device_tuning)
         if self.is_traced:
-            form, loss = _prepare(*self._parts, request)
-            return Program.of(form, loss, output, device_tuning), is_wide
-        with eagerly(x64=x64 or is_wide):
-            if request not in self._forms:
-                self._forms[request] = _prepare(*self._parts, request)
-            form, loss = self._forms[request]
-            self._programs[key] = Program.of(form, loss, output, device_tuning), is_wide
-        return self._programs[key]
+            return self._build(output, request), is_wide
+        build = partial(self._build, output, request)
+        program = chunks.detached(build, x64=x64 or is_wide), is_wide
+        # A user's likelihood is read afresh, since some, such as Flax's, are updated in place.
+        if self._is_built_in:
+            self._programs[key] = program
+        return program
+
+    def _build(self, output: Output, request: Request) -> Program:
+        likelihood, log_prior, loss = self._parts
+        built_in = likelihood if self._is_built_in else None
+        form, loss = self._forms.get(request) or _prepare(built_in, log_prior, loss, request)
+        if not self.is_traced:
+            self._forms[request] = form, loss
+        form = form if self._is_built_in else Opaque.of(likelihood, form)
+        return Program.of(form, loss, output, request.tuning)
 
     def _on_host_rows_under_tracing(self, output: Output, x: np.ndarray) -> jax.Array:
         """The model's origin is unknown here, so wide rows are centred on one of their own."""

@@ -14,6 +14,7 @@ from jaxbayes.families.base import Family, Statistics
 from jaxbayes.families.groups import DeviceGroups, HostGroups
 from jaxbayes.inputs import is_sparse, is_traced, nan_unless
 from jaxbayes.kernels import tuning
+from jaxbayes.kernels.shards import Layout, copied_to, reduce_shards
 from jaxbayes.kernels.tiles import Rows, take
 from jaxbayes.training_data import TrainingData, is_label, narrowed, raise_for_bad_values
 
@@ -65,15 +66,22 @@ def _of_tiles(
 
 
 def of_rows(family: Family, data: TrainingData, num_classes: int, dtype: np.dtype) -> Statistics:
-    """JAX statistics of flattened rows. A bad row raises or, under tracing, makes them all NaN."""
+    """JAX statistics of dense rows. A bad row raises or, under tracing, makes them all NaN."""
+    if isinstance(data.x, np.ndarray):
+        data = data.flattened()
     narrow = narrowed(family, data, num_classes, dtype)
-    statistics = _of_whole(family, *narrow, num_classes, dtype, tuning.current())
-    if not is_traced(statistics) and np.isnan(statistics.weight).any():
-        raise_for_bad_values(family, data, num_classes, dtype)
+    statistics = _of_whole(family, *narrow, num_classes, dtype, tuning.current(), Layout.of(data.x))
+    if not is_traced(statistics) and np.isnan(np.asarray(statistics.weight)).any():
+        if not all(getattr(column, "is_fully_addressable", True) for column in data):
+            raise ValueError(
+                "some process has a bad value, label or weight; to find it, have each summarize "
+                "its own rows as NumPy arrays"
+            )
+        raise_for_bad_values(family, jax.device_get(data).flattened(), num_classes, dtype)
     return statistics
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
+@partial(jax.jit, static_argnums=(3, 4, 5, 6))
 def _of_whole(
     family: Family,
     data: TrainingData,
@@ -81,11 +89,17 @@ def _of_whole(
     num_classes: int,
     dtype: np.dtype,
     device_tuning: tuning.Tuning,
+    layout: Layout | None,
 ) -> Statistics:
-    x, y, weights = data
-    if len(x) == 0:  # as one row of no weight
-        x, y, weights = jnp.zeros((1, x.shape[1]), dtype), jnp.zeros(1, jnp.int32), jnp.zeros(1)
-    statistics = _of_tiles(family, Rows.of(x), y, weights, num_classes, dtype, device_tuning)
+    def of_shard(family: Family, data: TrainingData) -> Statistics:
+        x, y, weights = data
+        if len(x) == 0:  # as one row of no weight
+            x, y, weights = jnp.zeros((1, x.shape[1]), dtype), jnp.zeros(1, jnp.int32), jnp.zeros(1)
+        return _of_tiles(family, Rows.of(x), y, weights, num_classes, dtype, device_tuning)
+
+    statistics = reduce_shards(
+        of_shard, lambda part, axis: part.combine_over(axis), family, data, layout
+    )
     return statistics if origins is None else statistics.translated(origins.astype(dtype))
 
 
@@ -130,8 +144,9 @@ def of_host_rows(
                 chunks.RowView(centred, 1), slice(0, len(centred)), plan.capacity
             )
         padded = (None if v is None else chunks.padded(v, plan.capacity) for v in vectors)
+        options = copied_to(tuning.default_device(), family)
         statistics = on_host(
-            _of_chunk(family, chunk, *padded, num_classes, dtype, device_tuning), float
+            _of_chunk(options, chunk, *padded, num_classes, dtype, device_tuning), float
         )
         return statistics if origins is None else statistics.translated(origins)
 

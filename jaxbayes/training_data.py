@@ -1,5 +1,6 @@
 """Checking training rows, labels and weights, and bringing them into JAX without loss."""
 
+import math
 import operator
 from typing import Any, NamedTuple
 
@@ -22,6 +23,13 @@ class TrainingData(NamedTuple):
     x: Any  # (..., d)
     y: Any  # (...)
     weights: Any  # (...) or None
+
+    def flattened(self) -> "TrainingData":
+        (x, y, weights), n = self, math.prod(self.y.shape)
+        if y.ndim == 1:
+            return self
+        weights = None if weights is None else weights.reshape(n)
+        return TrainingData(x.reshape(n, x.shape[-1]), y.reshape(n), weights)
 
 
 class BadValue(ValueError):
@@ -98,12 +106,13 @@ def raise_for_bad_values(
 def narrowed(
     family: Family, data: TrainingData, num_classes: int, dtype: np.dtype
 ) -> tuple[TrainingData, np.ndarray | None]:
-    """Flattened data whose host arrays JAX can take as they are, and each class's origin, if any.
+    """Data whose host arrays JAX can take as they are, and each class's origin, if any.
 
-    Measurements with more digits than `dtype` are first centred on a row of their own class.
+    Host rows must be flattened. Measurements with more digits than `dtype` are first centred on a
+    row of their own class.
     """
     x, y, weights = data
-    class_origins, is_measured = None, family.measured_columns(x.shape[1])
+    class_origins, is_measured = None, family.measured_columns(x.shape[-1])
     with np.errstate(over="ignore", invalid="ignore"):  # bad values are named later
         if isinstance(y, np.ndarray) and y.dtype != np.int32:
             y = np.where(is_label(y, num_classes), y.astype(np.int32), -1)

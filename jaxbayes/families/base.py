@@ -1,10 +1,12 @@
 """What fitting needs from a family of distributions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import Any, Literal, Self, TypeVar, get_args
 
 import jax
 import numpy as np
+from jax import lax
 
 from jaxbayes.arrays import namespace
 from jaxbayes.families.groups import Groups
@@ -35,6 +37,17 @@ class Statistics(ABC):
     def combine(self, other: Self) -> Self:
         """`merge`, unchecked. Either side may have empty classes. Plain sums just add."""
         return jax.tree.map(lambda a, b: a + b, self, other)
+
+    def combine_over(self, axis_name: Hashable) -> Self:
+        """`combine` along a named axis, by all-reduces. What is not a plain sum needs both."""
+
+        def is_part(node: Any) -> bool:
+            return node is not self and isinstance(node, Statistics)
+
+        def combined(node: Any) -> Any:
+            return node.combine_over(axis_name) if is_part(node) else lax.psum(node, axis_name)
+
+        return jax.tree.map(combined, self, is_leaf=is_part)
 
     def translated(self, origins: Any) -> Self:
         """The statistics of the same rows, each plus its class's two-part origin (2, K, d)."""

@@ -3,12 +3,13 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxbayes.kernels.tuning import Tuning
@@ -76,13 +77,30 @@ class Choice:
 
 @pytree
 class Opaque(Form):
-    """Scores from any pytree with a `log_prob` method."""
+    """Scores from any pytree with a `log_prob` method.
 
-    likelihood: Any
+    Leaves that are not arrays or floats, such as an activation or a size, are static.
+    """
+
+    arrays: tuple[Any, ...]  # the leaves, with None for the static ones
     bias: jax.Array
+    others: tuple[Any, ...] = field(metadata={"static": True})
+    structure: Any = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, likelihood: Any, bias: jax.Array) -> "Opaque":
+        leaves, structure = jax.tree.flatten(likelihood)
+        if len(leaves) == 1 and leaves[0] is likelihood:  # `jit` would not see it change
+            raise TypeError(f"{type(likelihood).__name__} must be a pytree, such as a NamedTuple")
+        numeric = (jax.Array, np.ndarray, np.number, float)
+        arrays = tuple(leaf if isinstance(leaf, numeric) else None for leaf in leaves)
+        others = tuple(None if isinstance(leaf, numeric) else leaf for leaf in leaves)
+        return cls(arrays, bias, others, structure)
 
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
-        log_prob = self.likelihood.log_prob(x.astype(self.bias.dtype))
+        pairs = zip(self.arrays, self.others, strict=True)
+        likelihood = self.structure.unflatten(other if a is None else a for a, other in pairs)
+        log_prob = likelihood.log_prob(x.astype(self.bias.dtype))
         if log_prob.shape != (len(x), len(self.bias)):
             raise ValueError(
                 f"log_prob gave shape {log_prob.shape} for rows of shape {x.shape}, but "

@@ -86,9 +86,26 @@ def current() -> Tuning:
     return _tuning(jax.default_device.value or jax.default_backend(), backends.requested())
 
 
+def default_device() -> Any:
+    return _device(jax.default_device.value or jax.default_backend())
+
+
+def devices() -> list[Any]:
+    """Those that share chunks of host rows: all local accelerators, unless one is the default."""
+    tuning, is_chosen = current(), isinstance(jax.default_device.value, jax.Device)
+    if is_chosen or tuning.reads_host_memory or tuning.backend == "interpreter":
+        return [default_device()]
+    return jax.local_devices(backend=default_device().client)
+
+
+@cache
+def _device(place: Any) -> Any:
+    return jax.local_devices(backend=place)[0] if isinstance(place, str) else place
+
+
 @cache
 def _tuning(place: Any, requested: backends.Backend) -> Tuning:
-    device = jax.local_devices(backend=place)[0] if isinstance(place, str) else place
+    device = _device(place)
     match backends.resolved(requested, device):
         case "xla":
             return CPU if device.platform == "cpu" else ACCELERATOR

@@ -1,9 +1,12 @@
 """Weight, mean and centred second moment of each class, merged by Chan's formula."""
 
+from collections.abc import Hashable
 from dataclasses import field, replace
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxbayes.arrays import divide, frozen, inner_products, namespace
 from jaxbayes.families.base import Missing, Statistics
@@ -78,16 +81,28 @@ class GaussianStatistics(Statistics):
 
         scale = frozen(xp.maximum(xp.maximum(self.scale, other.scale), xp.abs(gap).max(axis=0)))
         gap = divide(gap, scale[None])
-        weighted_gap = lighter * (1 - share) * gap
-        match self.structure:
-            case "full":
-                between = weighted_gap[:, :, None] * gap[:, None, :]
-            case "shared":
-                between = inner_products(weighted_gap, gap)
-            case "diagonal":
-                between = weighted_gap * gap
+        between = self._scatter_of(gap, lighter * (1 - share))
         scatter = self._scatter_in(scale) + other._scatter_in(scale) + between
         weight, rows = self.weight + other.weight, self.rows + other.rows
+        return type(self)(weight, observed, rows, origin, offset, scale, scatter, self.structure)
+
+    def combine_over(self, axis_name: Hashable) -> Self:
+        weight, observed, rows = lax.psum((self.weight, self.observed, self.rows), axis_name)
+
+        # Step from the mean of the first heaviest part, so that a constant feature stays exact.
+        is_heaviest = self.observed == lax.pmax(frozen(self.observed), axis_name)
+        rank = jnp.where(is_heaviest, lax.axis_index(axis_name), lax.axis_size(axis_name))
+        is_first = rank == lax.pmin(rank, axis_name)
+        origin = lax.psum(jnp.where(is_first[None], self.origin, 0), axis_name)
+        start = lax.psum(jnp.where(is_first, frozen(self.offset), 0), axis_name)
+        gap = difference(self.origin, origin) + (self.offset - start)
+        gap = jnp.where(self.observed > 0, gap, 0)
+        step = lax.psum(divide(self.observed, observed) * gap, axis_name)
+
+        scale = lax.pmax(frozen(jnp.maximum(self.scale, jnp.abs(gap).max(axis=0))), axis_name)
+        gap = divide(jnp.where(self.observed > 0, gap - step, 0), scale[None])
+        scatter = self._scatter_in(scale) + self._scatter_of(gap, self.observed)
+        scatter, offset = lax.psum(scatter, axis_name), start + step
         return type(self)(weight, observed, rows, origin, offset, scale, scatter, self.structure)
 
     def translated(self, origins: Any) -> Self:
@@ -154,6 +169,17 @@ class GaussianStatistics(Statistics):
         scatter = self.observed[..., None] * divide(covariances, outer(scale))
         is_shared = self.structure == "shared"
         return replace(self, scale=scale, scatter=scatter.sum(axis=0) if is_shared else scatter)
+
+    def _scatter_of(self, gaps: Any, weights: Any) -> Any:
+        """What one weighted point for each class, (K, d) from its mean, adds to the scatter."""
+        weighted = weights * gaps
+        match self.structure:
+            case "full":
+                return weighted[:, :, None] * gaps[:, None, :]
+            case "shared":
+                return inner_products(weighted, gaps)
+            case "diagonal":
+                return weighted * gaps
 
     def _scatter_in(self, scale: Any) -> Any:
         ratio = divide(frozen(self.scale), scale)
