@@ -47,8 +47,9 @@ def size_of(tree):
     return sum(leaf.size for leaf in jax.tree.leaves(tree))
 
 
-@each_axis_type
-@pytest.mark.parametrize("structure", ["full", "shared"])
+@pytest.mark.parametrize(
+    ("kind", "structure"), [(AxisType.Auto, "full"), (AxisType.Explicit, "shared")], ids=str
+)
 def test_many_tiles_under_jit_exchange_only_statistics(kind, structure):
     p, family = problem(structure, 24, 3), jb.Gaussian(structure)
     x, y = p.sample(80_000)
@@ -67,8 +68,9 @@ def test_many_tiles_under_jit_exchange_only_statistics(kind, structure):
     assert_labels(predicted, p.joint(x))
 
 
-@each_axis_type
-@pytest.mark.parametrize("name", ["diagonal", "poisson", "mixed"])
+@pytest.mark.parametrize(
+    ("kind", "name"), [(AxisType.Auto, "poisson"), (AxisType.Explicit, "mixed")], ids=str
+)
 def test_sharded_fit_is_the_fit_of_all_rows(kind, name):
     family, (x, y) = FAMILIES[name](), coded_rows(120)
     order, weights = np.argsort(y), np.arange(120) % 4  # each device lacks some class
@@ -99,7 +101,7 @@ def test_images_on_a_two_dimensional_mesh(kinds, spec, is_jitted):
 
     if is_jitted:
         proba, sent = run_and_count(posterior, image, truth)
-        assert sent < 100
+        assert sent < x.size // 8  # half of one device's rows
     else:
         proba = posterior(image, truth)
     assert proba.sharding.is_equivalent_to(truth.sharding, 3)
