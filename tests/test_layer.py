@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
@@ -17,6 +16,12 @@ from scipy.stats import laplace, norm
 import jaxbayes as jb
 from tests.families import FAMILIES, coded_rows, each_family
 from tests.problems import STRUCTURES, assert_labels, problem
+
+
+@pytest.fixture
+def nnx():
+    # Flax uses JAX's private names, so its releases can lag behind the newest JAX.
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
 
 
 def on_host(family, x, y, queries):
@@ -165,7 +170,7 @@ def test_trains_as_a_field_of_an_equinox_module():
     assert not np.allclose(network.head.likelihood.whitener, start.head.likelihood.whitener)
 
 
-def test_trains_as_a_parameter_of_a_flax_module():
+def test_trains_as_a_parameter_of_a_flax_module(nnx):
     class Network(nnx.Module):
         def __init__(self, head):
             self.head = nnx.data(jax.tree.map(nnx.Param, head))
@@ -235,7 +240,7 @@ def test_a_likelihood_with_no_derivative_still_has_priors_to_train():
     assert_allclose(gradient(jnp.zeros(3)), expected, atol=1e-6)
 
 
-def test_a_likelihood_that_changes_in_place_is_never_stale():
+def test_a_likelihood_that_changes_in_place_is_never_stale(nnx):
     class Scaled(nnx.Module):
         def __init__(self):
             self.scale = nnx.Param(jnp.float32(1))
