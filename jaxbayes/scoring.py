@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import jax
@@ -133,6 +133,7 @@ class Scorer:
         )
         self._forms: dict[Request, tuple[Any, Any]] = {}
         self._programs: dict[tuple[Any, ...], tuple[Program, bool]] = {}
+        self._copies: dict[Program, dict[Any, Program]] = {}  # by device
         self._sparse_programs: dict[Program, tuple[Counts, Program]] = {}
 
     def __call__(self, output: Output, x: Any) -> jax.Array:
@@ -219,11 +220,13 @@ class Scorer:
             def chunk_of(span: slice) -> chunks.Chunk:
                 return chunks.Chunk.of(rows, span, plan.capacity)
 
-        program_on = cache(partial(copied_to, tree=program))
+        copies = self._copies.setdefault(program, {}) if self._is_built_in else {}
 
         def work(span: slice) -> None:
-            on_device = _evaluate_chunk(program_on(tuning.default_device()), chunk_of(span))
-            result = np.asarray(on_device)[: span.stop - span.start]
+            if (device := tuning.default_device()) not in copies:
+                copies[device] = copied_to(device, program)
+            result = np.asarray(_evaluate_chunk(copies[device], chunk_of(span)))
+            result = result[: span.stop - span.start]
             results[span] = result if finish is None else finish(result, span)
 
         x64 = needs_x64 or jax.enable_x64.value
@@ -248,7 +251,10 @@ class Scorer:
         x64, device_tuning = jax.enable_x64.value, tuning.current()
         key = (output, x.dtype, isinstance(x, np.ndarray), x64, device_tuning)
         if key in self._programs:
-            return self._programs[key]
+            program, is_wide = self._programs[key]
+            if isinstance(program.form, Opaque):  # some, such as Flax's, are updated in place
+                program = replace(program, form=Opaque.of(self._parts[0], program.form.bias))
+            return program, is_wide
 
         if output == "log_density":
             require_density(self._parts[0])
@@ -259,11 +265,8 @@ class Scorer:
         if self.is_traced:
             return self._build(output, request), is_wide
         build = partial(self._build, output, request)
-        program = chunks.detached(build, x64=x64 or is_wide), is_wide
-        # A user's likelihood is read afresh, since some, such as Flax's, are updated in place.
-        if self._is_built_in:
-            self._programs[key] = program
-        return program
+        self._programs[key] = chunks.detached(build, x64=x64 or is_wide), is_wide
+        return self._programs[key]
 
     def _build(self, output: Output, request: Request) -> Program:
         likelihood, log_prior, loss = self._parts
