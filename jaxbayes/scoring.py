@@ -26,8 +26,9 @@ from jaxbayes.inputs import (
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.counts import Counts
 from jaxbayes.kernels.forms import Choice, Form, Given, Opaque
-from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk
+from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk, evaluate_sharded
 from jaxbayes.kernels.reductions import Output
+from jaxbayes.kernels.shards import Layout, copied_to
 from jaxbayes.priors import normalised
 
 # "relative" scores may leave out a term that is the same for all classes; "absolute" ones are
@@ -102,12 +103,12 @@ def require_density(likelihood: Any) -> None:
 
 @partial(jax.jit, static_argnames="request")
 def _prepare(likelihood: Any, log_prior: Any, loss: Any, request: Request) -> tuple[Any, Any]:
+    """The form, or only its bias if there is no likelihood, and the loss."""
     if log_prior is None or request.scores == "distance":
         bias = jnp.zeros(likelihood.shape[0], request.dtype)
     else:
         bias = normalised(log_prior.astype(request.dtype))
-    is_built_in = isinstance(likelihood, KernelLikelihood)
-    form = likelihood.form(bias, request) if is_built_in else Opaque(likelihood, bias)
+    form = bias if likelihood is None else likelihood.form(bias, request)
     return form, None if loss is None else loss.astype(request.dtype)
 
 
@@ -132,12 +133,14 @@ class Scorer:
         )
         self._forms: dict[Request, tuple[Any, Any]] = {}
         self._programs: dict[tuple[Any, ...], tuple[Program, bool]] = {}
+        self._copies: dict[Program, dict[Any, Program]] = {}  # by device
         self._sparse_programs: dict[Program, tuple[Counts, Program]] = {}
 
     def __call__(self, output: Output, x: Any) -> jax.Array:
         x = self.as_rows(x)
         if isinstance(x, jax.Array):
-            return evaluate(self.program(output, x)[0], x)
+            program, layout = self.program(output, x)[0], Layout.of(x)
+            return evaluate(program, x) if layout is None else evaluate_sharded(program, x, layout)
         if is_sparse(x):
             if self.is_traced:
                 raise TypeError("sparse rows are scored on the host, so the model cannot be traced")
@@ -217,8 +220,13 @@ class Scorer:
             def chunk_of(span: slice) -> chunks.Chunk:
                 return chunks.Chunk.of(rows, span, plan.capacity)
 
+        copies = self._copies.setdefault(program, {}) if self._is_built_in else {}
+
         def work(span: slice) -> None:
-            result = np.asarray(_evaluate_chunk(program, chunk_of(span)))[: span.stop - span.start]
+            if (device := tuning.default_device()) not in copies:
+                copies[device] = copied_to(device, program)
+            result = np.asarray(_evaluate_chunk(copies[device], chunk_of(span)))
+            result = result[: span.stop - span.start]
             results[span] = result if finish is None else finish(result, span)
 
         x64 = needs_x64 or jax.enable_x64.value
@@ -243,7 +251,10 @@ class Scorer:
         x64, device_tuning = jax.enable_x64.value, tuning.current()
         key = (output, x.dtype, isinstance(x, np.ndarray), x64, device_tuning)
         if key in self._programs:
-            return self._programs[key]
+            program, is_wide = self._programs[key]
+            if isinstance(program.form, Opaque):  # some, such as Flax's, are updated in place
+                program = replace(program, form=Opaque.of(self._parts[0], program.form.bias))
+            return program, is_wide
 
         if output == "log_density":
             require_density(self._parts[0])
@@ -252,14 +263,19 @@ class Scorer:
         centring_dtype = np.dtype(np.float64) if is_wide else dtype
         request = Request(_SCORES_BEHIND[output], dtype, centring_dtype, device_tuning)
         if self.is_traced:
-            form, loss = _prepare(*self._parts, request)
-            return Program.of(form, loss, output, device_tuning), is_wide
-        with eagerly(x64=x64 or is_wide):
-            if request not in self._forms:
-                self._forms[request] = _prepare(*self._parts, request)
-            form, loss = self._forms[request]
-            self._programs[key] = Program.of(form, loss, output, device_tuning), is_wide
+            return self._build(output, request), is_wide
+        build = partial(self._build, output, request)
+        self._programs[key] = chunks.detached(build, x64=x64 or is_wide), is_wide
         return self._programs[key]
+
+    def _build(self, output: Output, request: Request) -> Program:
+        likelihood, log_prior, loss = self._parts
+        built_in = likelihood if self._is_built_in else None
+        form, loss = self._forms.get(request) or _prepare(built_in, log_prior, loss, request)
+        if not self.is_traced:
+            self._forms[request] = form, loss
+        form = form if self._is_built_in else Opaque.of(likelihood, form)
+        return Program.of(form, loss, output, request.tuning)
 
     def _on_host_rows_under_tracing(self, output: Output, x: np.ndarray) -> jax.Array:
         """The model's origin is unknown here, so wide rows are centred on one of their own."""
