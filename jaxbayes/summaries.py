@@ -124,6 +124,7 @@ def of_host_rows(
 ) -> Statistics:
     """NumPy float64 statistics, from chunks that are summarized in at least `dtype`."""
     x, y, weights = data
+    family = family.for_rows_of(x.dtype)
     num_rows, d, device_tuning = y.size, x.shape[-1], tuning.current()
     labels = chunks.RowView(np.asarray(y), y.ndim)
     masses = None if weights is None else chunks.RowView(np.asarray(weights), y.ndim)

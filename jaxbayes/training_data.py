@@ -64,6 +64,7 @@ def as_training_data(
 
 def is_label(y: Any, num_classes: int) -> Any:
     """For NumPy or JAX labels of any real dtype."""
+    y = y.astype(np.int8) if y.dtype.kind == "b" else y
     if y.dtype.kind not in "iu":
         return (y >= 0) & (y < num_classes) & (y == y.round())
     return (y >= 0) & (y <= min(num_classes - 1, np.iinfo(y.dtype).max))

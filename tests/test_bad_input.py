@@ -142,7 +142,7 @@ def test_data_as_users_hold_it(hold):
     x, y = problem("full", 3, 2).sample(60)
     x = np.round(100 + 10 * x.astype(float))
     expected = jb.fit(jb.Gaussian(), x, y, 2).predict_proba(x)
-    for fit in (jb.fit, jb.batch_fit):
-        model = fit(jb.Gaussian(), hold(x), pd.Series(y == 1), 2)
+    for fit, labels in ((jb.fit, jnp.asarray(y == 1)), (jb.batch_fit, pd.Series(y == 1))):
+        model = fit(jb.Gaussian(), hold(x), labels, 2)
         assert_allclose(model.predict_proba(hold(x)), expected, atol=1e-5)
         assert_allclose(jb.batch_predict(model, hold(x), output="proba"), expected, atol=1e-5)
