@@ -99,7 +99,7 @@ class CountFamily(Family):
         """`estimate`, for alpha of shape (1, d)."""
 
 
-def _less(whole: np.ndarray, part: np.ndarray) -> np.ndarray:
+def _less(whole: Any, part: Any) -> np.ndarray:
     """`whole - part` for float64 sums, and exactly 0 where they differ only by rounding."""
     return np.where(whole - part < 1e-12 * whole, 0, whole - part)
 
