@@ -1,3 +1,5 @@
+import gc
+
 import jax
 import pytest
 from hypothesis import settings
@@ -12,6 +14,14 @@ jax.config.update("jax_num_cpu_devices", 4)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_compiled_programs():
+    """Each holds memory mappings, and the whole suite's would pass Linux's limit on those."""
+    yield
+    jax.clear_caches()
+    gc.collect()
 
 
 @pytest.fixture
