@@ -47,7 +47,7 @@ def is_missing(objects: np.ndarray) -> np.ndarray:
             return value != value
         return value is None or type(value).__name__ == "NAType"
 
-    return np.vectorize(one, otypes=[bool])(objects)
+    return np.fromiter(map(one, objects.flat), bool, objects.size).reshape(objects.shape)
 
 
 def is_sparse(value: Any) -> bool:
