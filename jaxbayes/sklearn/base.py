@@ -45,21 +45,25 @@ class State:
         return State, (self.family, self.statistics, self.priors, self.loss, self.parameters)
 
 
+def _make_read_only(value: Any) -> None:
+    for array in jax.tree.leaves(value):
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = False
+
+
 def fitted(derive: Callable[[Any], Any]) -> Any:
     """A read-only attribute of a fitted estimator, worked out when it is first read."""
+    name = derive.__name__
 
     @wraps(derive)
     def get(estimator: "BayesEstimator") -> Any:
         derived = estimator._fitted_state().derived
-        if derive.__name__ not in derived:
+        if name not in derived:
             with np.errstate(divide="ignore"):  # log 0
-                derived[derive.__name__] = derive(estimator)
-            for array in (
-                jax.tree.leaves(derived[derive.__name__]) if derive.__name__.endswith("_") else ()
-            ):
-                if isinstance(array, np.ndarray):  # writing to it would change no prediction
-                    array.flags.writeable = False
-        return derived[derive.__name__]
+                derived[name] = derive(estimator)
+            if name.endswith("_"):  # public, and writing to it would change no prediction
+                _make_read_only(derived[name])
+        return derived[name]
 
     return property(get)
 
