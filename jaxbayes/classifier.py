@@ -1,6 +1,5 @@
 """The Bayes rule: log-likelihood plus log-prior, then the action of least expected loss."""
 
-import operator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Protocol, Self
@@ -14,8 +13,8 @@ from jaxbayes.features import as_features
 from jaxbayes.inputs import (
     as_array,
     as_parameter,
+    as_size,
     float_dtype,
-    is_traced,
     nan_unless,
     require,
 )
@@ -161,12 +160,8 @@ class BayesClassifier:
         >>> x.shape, bool((model.predict(x) == y).all())
         ((5, 1), True)
         """
-        if is_traced(n):
-            raise TypeError("n decides shapes, so under jit it must be static")
-        if operator.index(n) < 0:
-            raise ValueError(f"n must not be negative, but is {n}")
         self._check_parts()
-        return _sample(self, key, operator.index(n))
+        return _sample(self, key, as_size(n, "n", least=0))
 
     def _possible_log_prior(self) -> jax.Array:
         """Normalised over the classes that had rows, as the posterior is."""

@@ -10,7 +10,7 @@ from jaxbayes import summaries
 from jaxbayes.arrays import all_finite, on_device
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.base import Family, Statistics
-from jaxbayes.inputs import float_dtype, is_sparse, is_traced, nan_unless, require
+from jaxbayes.inputs import as_size, float_dtype, is_sparse, is_traced, nan_unless, require
 from jaxbayes.priors import as_log_prior, is_log_zero, log_of, without
 from jaxbayes.training_data import as_training_data
 
@@ -52,7 +52,7 @@ def summarize(
         x: (..., d), or a SciPy sparse matrix for the families of counts. If it is sharded over a
             mesh, each device summarizes its own rows, and all get the merged statistics.
         y: (...), integers in [0, num_classes).
-        num_classes: K, a Python integer.
+        num_classes: K. Under `jit` it must be static.
         weights: (...). A row of weight 2 counts as two rows; one of weight 0 is left out,
             whatever it holds.
         axis_name: a `shard_map` or `vmap` axis over which to merge the statistics.
@@ -61,6 +61,7 @@ def summarize(
         ValueError: for a wrong shape or a bad value. Under tracing a bad value gives NaN.
     """
     require_family(family)
+    num_classes = as_size(num_classes, "num_classes", least=1)
     x, y, weights = data = as_training_data(family, x, y, weights, num_classes)
     dtype = float_dtype(x.dtype)
     if is_sparse(x):

@@ -1,5 +1,6 @@
 """Turning what users hold into arrays, and refusing what cannot be right."""
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -124,3 +125,16 @@ def as_parameter(value: Any, name: str) -> AnyArray:
     if is_traced(array):
         return array.astype(float_dtype(array.dtype))
     return np.array(array, np.float64)
+
+
+def as_size(value: Any, name: str, least: int) -> int:
+    """A count that decides shapes, as a Python integer: NumPy's and JAX's can overflow."""
+    if is_traced(value):
+        raise TypeError(f"{name} decides shapes, so under jit it must be static")
+    try:
+        size = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if size < least:
+        raise ValueError(f"{name} must be at least {least}, not {size}")
+    return size

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbayes as jb
-from tests.problems import LINE_X, LINE_Y, STRUCTURES, problem
+from tests.problems import LINE_POSTERIOR_AT_2, LINE_X, LINE_Y, STRUCTURES, problem
 
 EYE = np.eye(2)
 MEANS = np.array([[0.0, 0.0], [1.0, 1.0]])
@@ -66,6 +66,23 @@ def test_values_that_narrowing_would_hide(fit):
         fit(jb.Gaussian(), LINE_X, [0, 2**32, 1, 1], 2)
     with pytest.raises(ValueError, match="1e\\+60 in row 0"):
         fit(jb.Gaussian(), LINE_X + 1e60, LINE_Y, 2)
+
+
+@pytest.mark.parametrize("fit", [jb.fit])
+@pytest.mark.parametrize("hold", [np.int64, np.uint8, jnp.int32])
+def test_num_classes_worked_out_from_the_labels(fit, hold):
+    y = hold(np.array(LINE_Y))
+    model = fit(jb.Gaussian(), LINE_X, y, y.max() + 1)
+    assert_allclose(model.predict_proba([2]), LINE_POSTERIOR_AT_2, atol=1e-6)
+
+
+def test_bad_num_classes():
+    with pytest.raises(TypeError, match="num_classes must be an integer, not 2.0"):
+        jb.fit(jb.Gaussian(), LINE_X, LINE_Y, 2.0)
+    with pytest.raises(ValueError, match="num_classes must be at least 1, not 0"):
+        jb.fit(jb.Gaussian(), LINE_X, LINE_Y, 0)
+    with pytest.raises(TypeError, match="num_classes decides shapes.*static"):
+        jax.jit(jb.fit)(jb.Gaussian(), LINE_X, LINE_Y, 2)
 
 
 def test_bad_options():
