@@ -198,6 +198,15 @@ class BayesClassifier:
         return type(self), (self.likelihood, self.log_prior, self.loss)  # without the scorer
 
 
+def require_model(model: Any, name: str = "model") -> None:
+    if not isinstance(model, BayesClassifier):
+        hint = "; jaxbayes.sklearn.from_sklearn gives that of a fitted estimator"
+        raise TypeError(
+            f"{name} must be a BayesClassifier, not {type(model).__name__}"
+            + (hint if hasattr(model, "fit") else "")
+        )
+
+
 @partial(jax.jit, static_argnames="n")
 def _sample(model: BayesClassifier, key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
     class_key, row_key = jax.random.split(key)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.classifier import BayesClassifier
+from jaxbayes.classifier import BayesClassifier, require_model
 from jaxbayes.evaluation import closed_form, monte_carlo
 from jaxbayes.families.base import check_number
 from jaxbayes.inputs import nan_unless
@@ -31,7 +31,7 @@ def bayes_error(model: BayesClassifier, key: jax.Array, *, tolerance: Any = 1e-4
     >>> [round(float(number), 5) for number in jb.bayes_error(model, jax.random.key(0))]
     [0.15866, 0.0]
     """
-    _require_model(model, "model")
+    require_model(model)
     optimal = model.with_loss(None)
     return expected_loss(optimal, optimal, key, tolerance=tolerance)
 
@@ -52,8 +52,9 @@ def expected_loss(
         tolerance: the standard error to reach, as a share of the range of the costs; from 1e-5
             to 1. The work grows as its inverse square.
     """
-    _require_model(model, "model")
-    _require_model(truth, "truth")
+    for name, each in (("model", model), ("truth", truth)):
+        require_model(each, name)
+        each._check_parts()
     ok = check_number("tolerance", tolerance, _MIN_TOLERANCE, 1)
     if truth.loss is None:
         truth = replace(truth, loss=model.loss)
@@ -68,15 +69,6 @@ def expected_loss(
             *monte_carlo.mean_loss(model, truth, key, tolerance, tuning.current())
         )
     return nan_unless(ok & _is_sound(model) & _is_sound(truth), estimate)
-
-
-def _require_model(model: Any, name: str) -> None:
-    if not isinstance(model, BayesClassifier):
-        raise TypeError(
-            f"{name} must be a BayesClassifier, not {type(model).__name__}; "
-            "jaxbayes.sklearn.from_sklearn gives that of a fitted estimator"
-        )
-    model._check_parts()
 
 
 def _require_comparable(model: BayesClassifier, truth: BayesClassifier) -> None:

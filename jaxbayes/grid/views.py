@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxbayes import origins
 from jaxbayes.arrays import namespace
-from jaxbayes.classifier import BayesClassifier
+from jaxbayes.classifier import BayesClassifier, require_model
 from jaxbayes.features import as_features
 from jaxbayes.inputs import as_parameter, require
 from jaxbayes.scoring import DiscreteLikelihood, KernelLikelihood
@@ -17,8 +17,7 @@ from jaxbayes.slices import Filled, Slice
 
 def view_of(model: BayesClassifier, num_axes: int, features: Any, at: Any) -> BayesClassifier:
     """The model itself, its marginal on `features`, or its slice through `at`."""
-    if not isinstance(model, BayesClassifier):
-        raise TypeError(f"model must be a BayesClassifier, not {type(model).__name__}")
+    require_model(model)
     if features is None:
         if at is not None:
             raise ValueError("at needs features, to say which columns vary")

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from jaxbayes.classifier import BayesClassifier
+from jaxbayes.classifier import BayesClassifier, require_model
 from jaxbayes.inputs import is_traced
 from jaxbayes.storage import layout
 
@@ -32,11 +32,7 @@ def save(path: str | os.PathLike[str], model: BayesClassifier) -> None:
         TypeError: for a likelihood that is not built in, or a model that is being traced.
         ValueError: for a model that `load` would refuse, such as a batch or one that holds NaN.
     """
-    if not isinstance(model, BayesClassifier):
-        raise TypeError(
-            f"model must be a BayesClassifier, not {type(model).__name__}; "
-            "a fitted estimator has one as .model_"
-        )
+    require_model(model)
     if is_traced(model):
         raise TypeError("a model cannot be saved under jit, vmap or grad; return it first")
     entries: dict[str, Any] = layout.entries_of(model)
