@@ -7,16 +7,14 @@ from typing import Any, Protocol, Self
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.arrays import namespace
+from jaxbayes.costs import as_loss
 from jaxbayes.families.draws import draw_categories, draw_rows
 from jaxbayes.features import as_features
 from jaxbayes.inputs import (
     as_array,
-    as_parameter,
     as_size,
     float_dtype,
     nan_unless,
-    require,
 )
 from jaxbayes.kernels.forms import pytree
 from jaxbayes.priors import as_log_prior, normalised, without
@@ -124,17 +122,8 @@ class BayesClassifier:
         """
         if loss is None:
             return replace(self, loss=None)
-        costs = as_parameter(loss, "loss")
-        if costs.ndim != 2 or len(costs) != self.num_classes or costs.shape[1] == 0:
-            raise ValueError(
-                f"loss has shape {costs.shape}, but {self.num_classes} classes need "
-                f"({self.num_classes}, actions)"
-            )
-        ok = require(
-            namespace(costs).abs(costs) <= float(jnp.finfo(self._dtype).max),
-            lambda k, a: f"loss must be finite, but action {a} costs {costs[k, a]} for class {k}",
-        )
-        return replace(self, loss=nan_unless(ok, jnp.asarray(costs, self._dtype)))
+        costs = as_loss(loss, self.num_classes, self._dtype)
+        return replace(self, loss=jnp.asarray(costs, self._dtype))
 
     def marginal(self, features: Any) -> Self:
         """The exact model of some of the features, in the order given, with the same rule.

@@ -44,6 +44,6 @@ def as_log_prior(priors: Any, num_classes: int) -> Any:
         )
     ok = require(
         namespace(priors).isfinite(priors) & (priors >= 0),
-        lambda k: f"priors must be finite and not negative, but class {k} has {priors[k]}",
+        lambda k: f"priors must be non-negative and finite, but class {k} has {priors[k]}",
     ) & require((priors > 0).any(), lambda: "priors must not all be zero")
     return nan_unless(ok, log_of(priors / priors.sum()))

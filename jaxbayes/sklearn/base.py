@@ -21,10 +21,10 @@ from jaxbayes.families.base import Family, Statistics
 from jaxbayes.fitting import estimate_on_host
 from jaxbayes.inputs import as_array, float_dtype, is_sparse
 from jaxbayes.kernels.reductions import Output
-from jaxbayes.priors import as_log_prior, plain
+from jaxbayes.priors import plain
 from jaxbayes.scoring import Scorer
 from jaxbayes.sklearn.labels import as_labels, distinct, indices_among
-from jaxbayes.sklearn.parameters import RULES, check_parameters
+from jaxbayes.sklearn.parameters import RULES, as_square_loss, check_parameters
 from jaxbayes.training_data import BadValue, TrainingData, raise_for_bad_cells
 
 FLOAT64 = np.dtype(np.float64)
@@ -192,14 +192,13 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
         )
 
         data, priors = TrainingData(x, indices, weights), self._priors()
-        if priors is not None:
-            as_log_prior(priors, len(self.classes_))
         family = self._family(data)
         statistics = self._summarize(family, data, is_whole=classes is None)
         if hasattr(self, "_state"):
             statistics = self._earlier_statistics(family).merge(statistics)
         parameters = copy.deepcopy({name: vars(self)[name] for name in RULES if name in vars(self)})
-        self._state = State(family, statistics, priors, self._checked_loss(), parameters)
+        loss = as_square_loss(self.loss, len(self.classes_))
+        self._state = State(family, statistics, priors, loss, parameters)
 
     def _summarize(self, family: Family, data: TrainingData, is_whole: bool) -> Statistics:
         num_classes = len(self.classes_)
@@ -214,19 +213,6 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _earlier_statistics(self, family: Any) -> Statistics:
         """Those of earlier batches, laid out as `family` now needs them."""
         return self._state.statistics
-
-    def _checked_loss(self) -> np.ndarray | None:
-        if self.loss is None:
-            return None
-        loss, shape = np.array(self.loss, np.float64), (len(self.classes_),) * 2
-        if loss.shape != shape:
-            raise ValueError(
-                f"loss has shape {loss.shape}, but the classes need {shape}; "
-                "for other actions, use model_.with_loss"
-            )
-        if not np.isfinite(loss).all():
-            raise ValueError(f"loss must be finite, not {loss[~np.isfinite(loss)][0]}")
-        return loss
 
     def _training_rows(self, X: Any, weights: np.ndarray | None) -> Any:
         return self._rows(X, reset=not hasattr(self, "_state"))

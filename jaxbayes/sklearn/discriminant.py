@@ -34,7 +34,7 @@ class DiscriminantAnalysis(BayesEstimator):
     covariance_estimator: Any
 
     def _priors(self) -> np.ndarray | None:
-        return as_priors(self.priors, len(self.classes_), "priors must be non-negative")
+        return as_priors(self.priors, len(self.classes_), name="priors")
 
     def _reads_rows(self) -> bool:
         """Whether covariances come from an estimator that needs all of a class's rows at once."""

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbayes.costs import as_loss
+from jaxbayes.inputs import as_parameter
+from jaxbayes.priors import as_log_prior
+
 
 class InvalidParameterError(ValueError, TypeError):
     pass
@@ -69,15 +73,28 @@ def check_parameters(estimator: Any) -> None:
             )
 
 
-def as_priors(priors: Any, num_classes: int, negative: str = "Priors must be non-negative") -> Any:
+def as_priors(priors: Any, num_classes: int, name: str = "Priors") -> Any:
+    """Checked priors. `name` is how the scikit-learn original's message about them starts."""
     if priors is None:
         return None
-    priors = np.array(priors, np.float64)
-    if priors.shape != (num_classes,):
+    values = as_parameter(priors, "priors")
+    try:
+        as_log_prior(values, num_classes)
+    except ValueError as error:
+        if values.shape != (num_classes,):
+            raise ValueError(f"Number of priors must match number of classes: {error}") from None
+        raise ValueError(name + str(error).removeprefix("priors")) from None
+    return values
+
+
+def as_square_loss(loss: Any, num_classes: int) -> Any:
+    """An estimator predicts only classes, so it has no further actions."""
+    if loss is None:
+        return None
+    costs = as_loss(loss, num_classes, np.dtype(np.float64))
+    if costs.shape[1] != num_classes:
         raise ValueError(
-            "Number of priors must match number of classes. "
-            f"The priors have shape {priors.shape}, and there are {num_classes} classes."
+            f"loss has shape {costs.shape}, but the classes need {(num_classes,) * 2}; "
+            "for other actions, use model_.with_loss"
         )
-    if (priors < 0).any():
-        raise ValueError(f"{negative}. Prior {priors.argmin()} is {priors.min()}.")
-    return priors
+    return costs
