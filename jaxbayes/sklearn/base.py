@@ -2,10 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import wraps
-from typing import Any, NoReturn, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -25,47 +23,11 @@ from jaxbayes.priors import plain
 from jaxbayes.scoring import Scorer
 from jaxbayes.sklearn.labels import as_labels, distinct, indices_among
 from jaxbayes.sklearn.parameters import RULES, as_square_loss, check_parameters
-from jaxbayes.training_data import BadValue, TrainingData, raise_for_bad_cells
+from jaxbayes.sklearn.refusals import in_scikit_learns_words, refuse_row
+from jaxbayes.sklearn.state import State, fitted
+from jaxbayes.training_data import BadValue, TrainingData
 
 FLOAT64 = np.dtype(np.float64)
-
-
-@dataclass
-class State:
-    """What an estimator has learnt, in NumPy float64. Everything else is derived on demand."""
-
-    family: Any
-    statistics: Any
-    priors: np.ndarray | None
-    loss: Any
-    parameters: dict[str, Any]  # as they were then, whatever has been set since
-    derived: dict[str, Any] = field(default_factory=dict)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return State, (self.family, self.statistics, self.priors, self.loss, self.parameters)
-
-
-def _make_read_only(value: Any) -> None:
-    for array in jax.tree.leaves(value):
-        if isinstance(array, np.ndarray):
-            array.flags.writeable = False
-
-
-def fitted(derive: Callable[[Any], Any]) -> Any:
-    """A read-only attribute of a fitted estimator, worked out when it is first read."""
-    name = derive.__name__
-
-    @wraps(derive)
-    def get(estimator: "BayesEstimator") -> Any:
-        derived = estimator._fitted_state().derived
-        if name not in derived:
-            with np.errstate(divide="ignore"):  # log 0
-                derived[name] = derive(estimator)
-            if name.endswith("_"):  # public, and writing to it would change no prediction
-                _make_read_only(derived[name])
-        return derived[name]
-
-    return property(get)
 
 
 class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
@@ -208,7 +170,7 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
             with jax.enable_x64(True):
                 return on_host(summaries.of_rows(family, data, num_classes, FLOAT64), FLOAT64)
         except BadValue as error:
-            raise self._in_scikit_learns_words(error) from None
+            raise in_scikit_learns_words(self, error) from None
 
     def _earlier_statistics(self, family: Any) -> Statistics:
         """Those of earlier batches, laid out as `family` now needs them."""
@@ -253,9 +215,8 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
 
         def finish(result: np.ndarray, span: slice) -> np.ndarray:
             if not is_label:
-                if not np.isfinite(
-                    result.min(initial=0)
-                ):  # one quick pass; a log of 0 alone is no fault
+                # One quick pass first. A log of 0 alone is no fault.
+                if not np.isfinite(result.min(initial=0)):
                     self._refuse_any(~np.isfinite(result.max(axis=1)), x, span)
                 return result
             if result.min(initial=0) < 0:
@@ -274,29 +235,7 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _refuse_any(self, is_bad: np.ndarray, x: Any, span: slice) -> None:
         for row in span.start + np.flatnonzero(is_bad)[:1]:
-            self._refuse(x[row : row + 1], row)
-
-    def _refuse(self, values: Any, row: int) -> NoReturn:
-        try:
-            raise_for_bad_cells(self._state.family, values, FLOAT64, row)
-        except BadValue as error:
-            raise self._in_scikit_learns_words(error) from None
-        raise ValueError(
-            f"Row {row} of X cannot be classified: it is impossible under every class, or a "
-            f"value is too large for {values.dtype}."
-        )
-
-    def _in_scikit_learns_words(self, error: BadValue) -> ValueError:
-        _, value = error.args
-        if np.isnan(value):
-            return ValueError(f"Input X contains NaN. {error}")
-        if np.isinf(value):
-            return ValueError(f"Input X contains infinity or a value too large. {error}")
-        if value < 0:
-            return ValueError(
-                f"Negative values in data passed to {type(self).__name__} (input X). {error}"
-            )
-        return ValueError(str(error))
+            refuse_row(self, self._state.family, x[row : row + 1], row)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

@@ -10,8 +10,8 @@ from jaxbayes.arrays import namespace
 from jaxbayes.families.base import Missing, Statistics
 from jaxbayes.families.categorical import MAX_CATEGORIES, Categorical, by_feature
 from jaxbayes.priors import plain
-from jaxbayes.sklearn.base import fitted
 from jaxbayes.sklearn.counts import DiscreteNB
+from jaxbayes.sklearn.state import fitted
 from jaxbayes.training_data import TrainingData
 
 

@@ -12,8 +12,9 @@ from jaxbayes.families.complement import Complement
 from jaxbayes.families.multinomial import Multinomial
 from jaxbayes.families.poisson import Poisson
 from jaxbayes.priors import plain
-from jaxbayes.sklearn.base import BayesEstimator, fitted
+from jaxbayes.sklearn.base import BayesEstimator
 from jaxbayes.sklearn.parameters import as_priors
+from jaxbayes.sklearn.state import fitted
 from jaxbayes.training_data import TrainingData
 
 _LEAST_UNFORCED_ALPHA = 1e-10

@@ -17,8 +17,9 @@ from jaxbayes.families.gaussian import Gaussian
 from jaxbayes.families.gaussian.discriminants import Discriminants
 from jaxbayes.families.gaussian.factors import diagonal_of, outer
 from jaxbayes.scoring import Scorer
-from jaxbayes.sklearn.base import BayesEstimator, State, fitted
+from jaxbayes.sklearn.base import BayesEstimator
 from jaxbayes.sklearn.parameters import as_priors
+from jaxbayes.sklearn.state import State, fitted
 from jaxbayes.training_data import TrainingData
 
 # Changes no covariance, but tells the fitting rule that few rows have already been dealt with.

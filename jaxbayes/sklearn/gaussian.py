@@ -11,8 +11,9 @@ from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.base import Missing
 from jaxbayes.families.gaussian import Gaussian
 from jaxbayes.known import from_gaussians
-from jaxbayes.sklearn.base import FLOAT64, BayesEstimator, State, fitted
+from jaxbayes.sklearn.base import FLOAT64, BayesEstimator
 from jaxbayes.sklearn.parameters import as_priors
+from jaxbayes.sklearn.state import State, fitted
 from jaxbayes.training_data import TrainingData
 
 

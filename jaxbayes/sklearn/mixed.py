@@ -17,9 +17,9 @@ from jaxbayes.families.mixed import Mixed
 from jaxbayes.families.multinomial import Multinomial
 from jaxbayes.families.poisson import Poisson
 from jaxbayes.sklearn import columns
-from jaxbayes.sklearn.base import fitted
 from jaxbayes.sklearn.columns import Column, Kind
 from jaxbayes.sklearn.counts import DiscreteNB
+from jaxbayes.sklearn.state import fitted
 from jaxbayes.training_data import TrainingData
 
 
