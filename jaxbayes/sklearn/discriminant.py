@@ -6,18 +6,17 @@ from typing import Any
 
 import jax
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.covariance import ledoit_wolf
-from sklearn.preprocessing import StandardScaler
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from jaxbayes.arrays import divide
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.affine import AffineLikelihood
 from jaxbayes.families.gaussian import Gaussian
 from jaxbayes.families.gaussian.discriminants import Discriminants
-from jaxbayes.families.gaussian.factors import diagonal_of, outer
+from jaxbayes.families.gaussian.factors import diagonal_of
 from jaxbayes.scoring import Scorer
 from jaxbayes.sklearn.base import BayesEstimator
+from jaxbayes.sklearn.covariances import class_covariances
 from jaxbayes.sklearn.parameters import as_priors
 from jaxbayes.sklearn.state import State, fitted
 from jaxbayes.training_data import TrainingData
@@ -56,30 +55,16 @@ class DiscriminantAnalysis(BayesEstimator):
         )
 
     def _summarize(self, family: Any, data: TrainingData, is_whole: bool) -> Any:
-        if not self._reads_rows():
-            return super()._summarize(family, data, is_whole)
-        repeats = np.ones(len(data.y)) if data.weights is None else data.weights
         statistics: Any = super()._summarize(family, data, is_whole)
-        if not is_whole or (repeats % 1).any():
+        if not self._reads_rows():
+            return statistics
+        if not is_whole or (data.weights is not None and (data.weights % 1).any()):
             raise ValueError(
                 "shrinkage='auto' and covariance_estimator need all rows at once, with whole "
                 "weights; for partial_fit or other weights, give shrinkage as a number"
             )
-        x, members = np.asarray(data.x), (data.y == k for k in range(len(self.classes_)))
-        classes = (x[m].astype(np.float64).repeat(repeats[m].astype(int), axis=0) for m in members)
-        return statistics.with_covariances(np.stack([self._covariance(rows) for rows in classes]))
-
-    def _covariance(self, rows: np.ndarray) -> np.ndarray:
-        if len(rows) <= 1:
-            return np.zeros((rows.shape[1],) * 2)
-        if self.covariance_estimator is None:
-            scaler = StandardScaler().fit(rows)
-            return ledoit_wolf(scaler.transform(rows))[0] * outer(scaler.scale_)
-        estimator = clone(self.covariance_estimator, safe=False)
-        estimator.fit(rows)
-        if not hasattr(estimator, "covariance_"):
-            raise ValueError(f"{type(estimator).__name__} does not have a covariance_ attribute")
-        return np.atleast_2d(estimator.covariance_)
+        covariances = class_covariances(data, len(self.classes_), self.covariance_estimator)
+        return statistics.with_covariances(covariances)
 
     @fitted
     def priors_(self) -> np.ndarray:
