@@ -352,6 +352,12 @@ def test_parameters_set_after_fitting_change_nothing():
     assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict_proba(IRIS_X), before)
 
 
+def test_transform_ignores_parameters_set_after_fitting():
+    estimator = LDA().fit(IRIS_X, IRIS_Y).set_params(solver="eigen", n_components=1, tol=0.9)
+    expected = original(LDA.__name__)().fit_transform(IRIS_X, IRIS_Y)
+    assert_allclose(np.abs(estimator.transform(IRIS_X)), np.abs(expected), atol=1e-9)
+
+
 def test_nearly_collinear_float32_rows():
     x, y = problem("shared", 3, 3).sample(3000, dtype=np.float64)
     x = np.c_[x + 1000, (x + 1000).sum(1)].astype(np.float32)

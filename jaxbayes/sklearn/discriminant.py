@@ -175,20 +175,22 @@ class LinearDiscriminantAnalysis(
     @fitted
     def scalings_(self) -> np.ndarray:
         columns, spreads = self._directions
-        return (
-            columns
-            if self.solver == "eigen"
-            else columns[:, : np.sum(spreads > self.tol * spreads[0])]
-        )
+        if self._state.parameters["solver"] == "eigen":
+            return columns
+        return columns[:, : np.sum(spreads > self._state.parameters["tol"] * spreads[0])]
 
     @fitted
     def explained_variance_ratio_(self) -> np.ndarray:
         variances = self._directions[1] ** 2
-        return divide(variances, variances.sum())[: self.n_components or self._max_components()]
+        return divide(variances, variances.sum())[: self._num_components]
+
+    @fitted
+    def _num_components(self) -> int:
+        return self._state.parameters["n_components"] or self._max_components()
 
     @fitted
     def _n_features_out(self) -> int:
-        return min(self.n_components or self._max_components(), self.scalings_.shape[1])
+        return min(self._num_components, self.scalings_.shape[1])
 
     @fitted
     def _discriminants(self) -> Discriminants:
@@ -200,7 +202,8 @@ class LinearDiscriminantAnalysis(
 
     @fitted
     def _reference_point(self) -> np.ndarray:
-        return self.xbar_ if self.solver == "svd" else np.zeros_like(self.xbar_)
+        is_centred = self._state.parameters["solver"] == "svd"
+        return self.xbar_ if is_centred else np.zeros_like(self.xbar_)
 
     @fitted
     def _log_prior_terms(self) -> np.ndarray:
