@@ -202,6 +202,11 @@ def test_estimators_supply_their_names(ax, estimator):
     assert_ties(estimator.predict_log_proba(vertices))
 
 
+def test_an_optimal_classifier_needs_no_fit(ax):
+    plot_boundary(estimators.OptimalBayesClassifier([[0, 0], [2, 0]], np.eye(2)), ax=ax)
+    assert_allclose(vertices_of(ax.lines[0])[:, 0], 1, atol=1e-6)
+
+
 def test_each_category_gets_a_band(ax):
     frame = pd.DataFrame({"size": X[:, 0], "plan": np.array(["$a$", "b", "c"])[Y], "age": X[:, 1]})
     estimator = estimators.MixedNB(alpha=30).fit(frame, Y)

@@ -26,12 +26,14 @@ class Subject(NamedTuple):
 
         from jaxbayes.sklearn import from_sklearn  # here, as a model has no need of scikit-learn
 
+        # An OptimalBayesClassifier need not have been fitted.
+        classes = getattr(model, "classes_", None)
         columns = getattr(model, "feature_names_in_", None)
         with eagerly(x64=True):  # estimators hold float64 parameters
             classifier = from_sklearn(model)
         return cls(
             _complete(classifier),
-            np.asarray(model.classes_).tolist(),
+            None if classes is None else np.asarray(classes).tolist(),
             None if columns is None else list(columns),
             getattr(model, "categories_", {}),
         )
