@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import jaxbayes as jb
 import jaxbayes.sklearn as ours
 from jaxbayes.sklearn import LinearDiscriminantAnalysis as LDA
 from jaxbayes.sklearn import QuadraticDiscriminantAnalysis as QDA
@@ -338,6 +339,18 @@ def test_inside_scikit_learns_tools():
     assert_allclose(search(QDA)["mean_test_score"], search(theirs)["mean_test_score"])
     calibrated = (CalibratedClassifierCV(make()).fit(IRIS_X, IRIS_Y) for make in (QDA, theirs))
     assert_allclose(*(c.predict_proba(IRIS_X) for c in calibrated), atol=1e-5)
+
+
+def test_common_mistakes_name_their_cure():
+    estimator = ours.GaussianNB().fit(LINE_X, LINE_Y)
+    with pytest.raises(ValueError, match="missing='marginalize'"):
+        estimator.predict([[np.nan]])
+    with pytest.raises(TypeError, match="under jit, use model_"):
+        jax.jit(estimator.predict_proba)(LINE_X)
+    with pytest.raises(TypeError, match="pipeline, its last step"):
+        ours.from_sklearn(make_pipeline(StandardScaler(), estimator))
+    with pytest.raises(TypeError, match="not GaussianNB; jaxbayes.sklearn.from_sklearn"):
+        jb.decision_grid(estimator, [0], [0])
 
 
 def test_fitted_arrays_are_read_only():

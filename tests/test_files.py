@@ -189,6 +189,11 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     assert path.read_bytes() == b"old"
 
 
+def test_a_missing_folder_is_reported_with_the_path_given(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent.model.npz"):
+        jb.save(tmp_path / "absent" / "model.npz", build("poisson"))
+
+
 def test_saving_over_a_file_keeps_its_links_and_permissions(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o600)

@@ -21,10 +21,10 @@ def view_of(model: BayesClassifier, num_axes: int, features: Any, at: Any) -> Ba
     if features is None:
         if at is not None:
             raise ValueError("at needs features, to say which columns vary")
-        if model.num_features not in (None, num_axes):
+        if (width := model.num_features or num_axes) != num_axes:
+            hint = f"; choose {num_axes} columns with features=" if width > num_axes else ""
             raise ValueError(
-                f"the model takes rows of length {model.num_features}, but there are {num_axes} "
-                f"axes; choose {num_axes} columns with features="
+                f"the model takes rows of length {width}, but there are {num_axes} axes{hint}"
             )
         return model
 

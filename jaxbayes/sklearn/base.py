@@ -181,6 +181,8 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
         """Checked rows. Their values are left to the kernels, which read them anyway."""
+        if isinstance(X, jax.core.Tracer):
+            raise TypeError("estimators run on the host; under jit, use model_ or jaxbayes.fit")
         if (
             isinstance(X, np.ndarray | jax.Array)
             and X.ndim == 2

@@ -42,7 +42,10 @@ def from_sklearn(fitted: Any) -> BayesClassifier:
                 raise ValueError(f"this {kind.__name__} has parameters that are not finite")
             return on_device(model, float_dtype())
     names = ", ".join(kind.__name__ for kind in _CONVERTERS)
-    raise TypeError(f"cannot convert {type(fitted).__name__}; it must be one of {names}")
+    raise TypeError(
+        f"cannot convert {type(fitted).__name__}; it must be one of {names}. For a search, pass "
+        "its best_estimator_; for a pipeline, its last step, which takes the transformed rows"
+    )
 
 
 def _stored(logs: np.ndarray) -> np.ndarray:
@@ -96,9 +99,8 @@ def _complement(fitted: Any) -> tuple[Any, Any]:
 def _bernoulli(fitted: Any) -> tuple[Any, Any]:
     logits: Any = _stored(fitted.feature_log_prob_) - log_of(-np.expm1(fitted.feature_log_prob_))
     reading = Bernoulli(threshold=fitted.binarize).reading()
-    return BernoulliLikelihood(logits, _all_present(fitted), reading), np.exp(
-        fitted.class_log_prior_
-    )
+    likelihood = BernoulliLikelihood(logits, _all_present(fitted), reading)
+    return likelihood, np.exp(fitted.class_log_prior_)
 
 
 def _categorical(fitted: Any) -> tuple[Any, Any]:

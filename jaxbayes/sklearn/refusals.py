@@ -23,7 +23,9 @@ def refuse_row(estimator: Any, family: Family, values: Any, row: int) -> NoRetur
 def in_scikit_learns_words(estimator: Any, error: BadValue) -> ValueError:
     _, value = error.args
     if np.isnan(value):
-        return ValueError(f"Input X contains NaN. {error}")
+        hint = "; missing='marginalize' leaves such cells out"
+        has_option = hasattr(estimator, "missing")
+        return ValueError(f"Input X contains NaN. {error}{hint if has_option else ''}")
     if np.isinf(value):
         return ValueError(f"Input X contains infinity or a value too large. {error}")
     if value < 0:

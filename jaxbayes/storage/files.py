@@ -83,6 +83,10 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.filename == str(draft):  # a name that the caller has never seen
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
