@@ -18,6 +18,8 @@ from jaxbayes.kernels.backends import use_backend
 from jaxbayes.known import from_gaussians, from_mixtures
 from jaxbayes.storage import load, save
 
+__version__ = "0.1.0"
+
 __all__ = [
     "BayesClassifier",
     "Bernoulli",

@@ -29,7 +29,7 @@ class CategoricalNB(DiscreteNB):
     """Naive Bayes for codes 0, 1, 2 and so on. A code larger than any seen says nothing.
 
     `min_categories` is the least number of categories, once or for each feature. For the other
-    parameters, see `DiscreteNB`.
+    parameters, see `MultinomialNB`.
     """
 
     def __init__(

@@ -21,16 +21,7 @@ _LEAST_UNFORCED_ALPHA = 1e-10
 
 
 class DiscreteNB(BayesEstimator):
-    """The parameters that the estimators for counts and codes have in common.
-
-    Args:
-        alpha: the smoothing count, once or for each feature.
-        force_alpha: if False, an alpha below 1e-10 is raised to that.
-        fit_prior: whether priors default to the class frequencies, or are equal.
-        class_prior: (K,).
-        missing: "marginalize" leaves NaN cells out.
-        loss: (K, K); `loss[k, a]` is the cost of predicting class a when the truth is k.
-    """
+    """The parameters that the estimators for counts and codes have in common."""
 
     def __init__(
         self,
@@ -95,7 +86,16 @@ class CountNB(DiscreteNB):
 
 
 class MultinomialNB(CountNB):
-    """Naive Bayes for word counts. For the parameters, see `DiscreteNB`."""
+    """Naive Bayes for word counts.
+
+    Args:
+        alpha: the smoothing count, once or for each feature.
+        force_alpha: if False, an alpha below 1e-10 is raised to that.
+        fit_prior: whether priors default to the class frequencies, or are equal.
+        class_prior: (K,).
+        missing: "marginalize" leaves NaN cells out.
+        loss: (K, K); `loss[k, a]` is the cost of predicting class a when the truth is k.
+    """
 
     def _family(self, data: TrainingData) -> Multinomial:
         return Multinomial(self._alpha(), self.missing)
@@ -106,7 +106,7 @@ class MultinomialNB(CountNB):
 
 
 class PoissonNB(CountNB):
-    """Naive Bayes for independent counts of events. For the parameters, see `DiscreteNB`."""
+    """Naive Bayes for independent counts of events. For the parameters, see `MultinomialNB`."""
 
     def _family(self, data: TrainingData) -> Poisson:
         return Poisson(self._alpha(), self.missing)
@@ -119,7 +119,7 @@ class PoissonNB(CountNB):
 class ComplementNB(CountNB):
     """Complement naive Bayes. Priors are equal unless `class_prior` is given.
 
-    `norm` normalises each class's weights. For the other parameters, see `DiscreteNB`.
+    `norm` normalises each class's weights. For the other parameters, see `MultinomialNB`.
     """
 
     def __init__(
@@ -165,7 +165,7 @@ class BernoulliNB(CountNB):
     """Naive Bayes for binary features.
 
     A value above `binarize` is present; None takes values as they are. For the other parameters,
-    see `DiscreteNB`.
+    see `MultinomialNB`.
     """
 
     def __init__(

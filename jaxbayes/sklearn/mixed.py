@@ -31,7 +31,7 @@ class MixedNB(DiscreteNB):
     """Naive Bayes with a family for each column, chosen from its type.
 
     Numbers are Gaussian, booleans Bernoulli, and strings and categoricals categorical. A category
-    that was not seen in fitting says nothing. For the other parameters, see `DiscreteNB`.
+    that was not seen in fitting says nothing. For the other parameters, see `MultinomialNB`.
 
     Args:
         families: overrides, from a column's name or position to "gaussian", "categorical",

@@ -29,7 +29,7 @@ _MAX_GATHERED_FEATURES = 4
 class GaussianLikelihood(KernelLikelihood):
     """log p(x | k) = log |det W| - |W (x - mean)|^2 / 2 - d log(2 pi) / 2
 
-    Any real values of the leaves make a valid likelihood. When training, freeze `origin`.
+    Any real leaves make a valid likelihood. When training, freeze `origin` and `present`.
 
     Attributes:
         origin: (2, K, d). A class's mean is `origin[0] + origin[1] + offset`.
