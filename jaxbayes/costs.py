@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxbayes.arrays import namespace
 from jaxbayes.inputs import as_parameter, nan_unless, require
 
 
@@ -15,7 +16,7 @@ def as_loss(loss: Any, num_classes: int, dtype: np.dtype) -> Any:
             f"loss has shape {costs.shape}, but {num_classes} classes need ({num_classes}, actions)"
         )
     ok = require(
-        abs(costs) <= float(np.finfo(dtype).max),
+        namespace(costs).abs(costs) <= float(np.finfo(dtype).max),
         lambda k, a: f"loss must be finite, but action {a} costs {costs[k, a]} for class {k}",
     )
     return nan_unless(ok, costs)

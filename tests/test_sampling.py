@@ -104,7 +104,7 @@ def test_families_without_a_sampler_say_so(family):
 def test_sizes_and_bad_models():
     model = jb.from_gaussians([[0.0], [1.0]], [[1.0]])
     assert [part.shape for part in model.sample(KEY, 0)] == [(0, 1), (0,)]
-    with pytest.raises(ValueError, match="negative"):
+    with pytest.raises(ValueError, match="at least 0"):
         model.sample(KEY, -1)
     with pytest.raises(TypeError, match="static"):
         jax.jit(model.sample)(KEY, 3)
