@@ -15,7 +15,7 @@ from scipy.special import softmax
 from sklearn import datasets, discriminant_analysis, naive_bayes
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.covariance import OAS
+from sklearn.covariance import OAS, EmpiricalCovariance, ledoit_wolf
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -389,6 +389,25 @@ def test_whole_weights_with_ledoit_wolf_and_a_zero_prior():
     mine = LDA("lsqr", "auto").fit(IRIS_X, IRIS_Y, repeats)
     assert_allclose(mine.predict_proba(IRIS_X), theirs.predict_proba(IRIS_X), atol=1e-9)
     assert LDA(priors=[1, 0]).fit(LINE_X, LINE_Y).decision_function([[9.0]]) == -np.inf
+
+
+def test_ledoit_wolf_lends_a_class_of_one_row_the_pooled_covariance():
+    x, y = IRIS_X[:101], IRIS_Y[:101]
+    estimator = QDA(shrinkage="auto", store_covariance=True).fit(x, y)
+    shrunk = (
+        ledoit_wolf(c / c.std(0))[0] * np.outer(c.std(0), c.std(0)) for c in (x[:50], x[50:100])
+    )
+    assert_allclose(estimator.covariance_[2], sum(shrunk) * 50 / 101)
+    assert_array_equal(estimator.predict(np.float32(x[[0, 100]])), [0, 2])
+
+
+def test_a_covariance_estimator_leaves_a_constant_feature_to_the_rule():
+    x = IRIS_X.copy()
+    x[:50, 3] = 0.2
+    estimator = QDA(covariance_estimator=EmpiricalCovariance(), store_covariance=True)
+    own = [np.cov(rows.T, bias=True) for rows in np.split(x, 3)]
+    expected = (49 * own[0] + 4 * np.mean(own, axis=0)) / 53
+    assert_allclose(estimator.fit(x, IRIS_Y).covariance_[0], expected)
 
 
 @each_estimator

@@ -23,7 +23,11 @@ def class_covariances(data: TrainingData, num_classes: int, estimator: Any) -> n
 def _covariance(rows: np.ndarray, estimator: Any) -> np.ndarray:
     if len(rows) <= 1:
         return np.zeros((rows.shape[1],) * 2)
-    return _ledoit_wolf(rows) if estimator is None else _fitted_by(estimator, rows)
+    covariance = _ledoit_wolf(rows) if estimator is None else _fitted_by(estimator, rows)
+    # A rounded mean leaves a constant feature a trace of variance, which would pass for real.
+    rounding = (len(rows) * np.finfo(np.float64).eps * rows[0]) ** 2
+    varies = (np.ptp(rows, axis=0) > 0) | (covariance.diagonal() > rounding)
+    return covariance * outer(varies)
 
 
 def _ledoit_wolf(rows: np.ndarray) -> np.ndarray:

@@ -21,9 +21,6 @@ from jaxbayes.sklearn.parameters import as_priors
 from jaxbayes.sklearn.state import State, fitted
 from jaxbayes.training_data import TrainingData
 
-# Changes no covariance, but tells the fitting rule that few rows have already been dealt with.
-_ALREADY_SHRUNK = float(np.finfo(np.float64).tiny)
-
 # A feature's variance over the part of it that the earlier features do not explain.
 _MAX_FLOAT32_INFLATION = 1e5
 
@@ -46,13 +43,9 @@ class DiscriminantAnalysis(BayesEstimator):
         return self.covariance_estimator is not None or self.shrinkage == "auto"
 
     def _shrunk(self, family: Gaussian) -> Gaussian:
-        if self._reads_rows():
-            return replace(family, shrinkage=_ALREADY_SHRUNK)
-        return (
-            replace(family, shrinkage=self.shrinkage, target="mean_variance")
-            if self.shrinkage
-            else family
-        )
+        if self._reads_rows() or not self.shrinkage:
+            return family
+        return replace(family, shrinkage=self.shrinkage, target="mean_variance")
 
     def _summarize(self, family: Any, data: TrainingData, is_whole: bool) -> Any:
         statistics: Any = super()._summarize(family, data, is_whole)

@@ -78,7 +78,7 @@ class Gaussian(Family):
         xp, dtype = namespace(stats.weight), stats.weight.dtype
         shrinkage, pooling = xp.asarray(self.shrinkage, dtype), xp.asarray(self.pooling, dtype)
         to_diagonal = shrinkage if self.target == "pooled_diagonal" else 0 * shrinkage
-        options = rule.Options(pooling, to_diagonal, is_shrunk=shrinkage > 0)
+        options = rule.Options(pooling, to_diagonal, is_shrunk=(shrinkage > 0) | stats.is_shrunk)
         likelihood = rule.estimate(self.in_own_units(stats), options)
         return likelihood if self.missing == "error" else IncompleteGaussianLikelihood(likelihood)
 

@@ -36,6 +36,7 @@ class GaussianStatistics(Statistics):
     scale: Any  # (d,), about the widest spread within a class; 0 if there is none
     scatter: Any  # (K, d, d), (d, d) or (K, d)
     structure: Structure = field(metadata={"static": True})
+    is_shrunk: bool = field(default=False, metadata={"static": True})  # by `with_covariances`
 
     @classmethod
     def of(
@@ -167,8 +168,8 @@ class GaussianStatistics(Statistics):
         """As if the classes had these covariances, (K, d, d), pooled by weight if shared."""
         scale = np.sqrt(diagonal_of(covariances).max(axis=0))
         scatter = self.observed[..., None] * divide(covariances, outer(scale))
-        is_shared = self.structure == "shared"
-        return replace(self, scale=scale, scatter=scatter.sum(axis=0) if is_shared else scatter)
+        scatter = scatter.sum(axis=0) if self.structure == "shared" else scatter
+        return replace(self, scale=scale, scatter=scatter, is_shrunk=True)
 
     def _scatter_of(self, gaps: Any, weights: Any) -> Any:
         """What one weighted point for each class, (K, d) from its mean, adds to the scatter."""
