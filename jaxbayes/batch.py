@@ -6,10 +6,10 @@ import numpy as np
 
 from jaxbayes import summaries
 from jaxbayes.arrays import on_device, on_host
-from jaxbayes.classifier import BayesClassifier
+from jaxbayes.classifier import BayesClassifier, require_model
 from jaxbayes.families.base import Family
 from jaxbayes.fitting import estimate_on_host, require_family
-from jaxbayes.inputs import float_dtype, is_sparse, is_traced
+from jaxbayes.inputs import as_size, float_dtype, is_sparse, is_traced
 from jaxbayes.kernels.reductions import label_dtype
 from jaxbayes.priors import as_log_prior
 from jaxbayes.training_data import as_training_data
@@ -37,8 +37,7 @@ def batch_predict(
     >>> jb.batch_predict(jb.from_gaussians([[0.0], [2.0]], [[1.0]]), [[0.5], [1.5]])
     array([0, 1], dtype=int32)
     """
-    if not isinstance(model, BayesClassifier):
-        raise TypeError(f"model must be a BayesClassifier, not {type(model).__name__}")
+    require_model(model)
     if output not in get_args(BatchOutput):
         raise ValueError(f"output is {output!r}; use one of {get_args(BatchOutput)}")
     scorer = model._scorer
@@ -81,7 +80,8 @@ def batch_fit(
 ) -> BayesClassifier:
     """`fit` for host arrays: chunks are summarized on all cores or GPUs, and merged in float64."""
     require_family(family)
-    data = as_training_data(family, x, y, weights, num_classes)
+    num_classes = as_size(num_classes, "num_classes", least=1)
+    data = as_training_data(family, x, y, weights)
     if is_traced((family, data)):
         raise TypeError("batch_fit runs on the host; under jit, use fit")
     if priors is not None:

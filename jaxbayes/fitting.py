@@ -62,7 +62,7 @@ def summarize(
     """
     require_family(family)
     num_classes = as_size(num_classes, "num_classes", least=1)
-    x, y, weights = data = as_training_data(family, x, y, weights, num_classes)
+    x, y, weights = data = as_training_data(family, x, y, weights)
     dtype = float_dtype(x.dtype)
     if is_sparse(x):
         if is_traced((family, y, weights)):

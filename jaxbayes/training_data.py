@@ -1,7 +1,6 @@
 """Checking training rows, labels and weights, and bringing them into JAX without loss."""
 
 import math
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,12 +38,8 @@ class BadValue(ValueError):
         return str(self.args[0])
 
 
-def as_training_data(
-    family: Family, x: Any, y: Any, weights: Any, num_classes: int
-) -> TrainingData:
+def as_training_data(family: Family, x: Any, y: Any, weights: Any) -> TrainingData:
     """Convert the arguments and check their shapes."""
-    if operator.index(num_classes) < 1:
-        raise ValueError(f"num_classes must be at least 1, not {num_classes}")
     x = as_sparse_rows(x) if is_sparse(x) and family.takes_sparse() else as_array(x, "x")
     try:
         y = as_array(y, "y")

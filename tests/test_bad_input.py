@@ -68,7 +68,7 @@ def test_values_that_narrowing_would_hide(fit):
         fit(jb.Gaussian(), LINE_X + 1e60, LINE_Y, 2)
 
 
-@pytest.mark.parametrize("fit", [jb.fit])
+@pytest.mark.parametrize("fit", [jb.fit, jb.batch_fit])
 @pytest.mark.parametrize("hold", [np.int64, np.uint8, jnp.int32])
 def test_num_classes_worked_out_from_the_labels(fit, hold):
     y = hold(np.array(LINE_Y))
