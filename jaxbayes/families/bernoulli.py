@@ -23,10 +23,6 @@ class BernoulliLikelihood(CountLikelihood):
     present: jax.Array
     reading: Reading
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.logits.shape[-2], self.logits.shape[-1]
-
     def marginal(self, features: tuple[int, ...]) -> Self:
         return replace(self, logits=self.logits[:, np.array(features)])
 

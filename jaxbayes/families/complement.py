@@ -22,10 +22,6 @@ class ComplementLikelihood(CountLikelihood):
     present: jax.Array
     reading: Reading
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.weights.shape[-2], self.weights.shape[-1]
-
     def has_density(self) -> bool:
         return False
 

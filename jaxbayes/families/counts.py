@@ -115,8 +115,14 @@ class Coefficients(NamedTuple):
 
 
 class CountLikelihood(DiscreteLikelihood):
+    """Its first field is a table of parameters, (K, d)."""
+
     present: jax.Array  # (K,), 0 for a class that had no rows, and which is therefore impossible
     reading: Reading
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return jax.tree.leaves(self)[0].shape[-2:]
 
     @abstractmethod
     def coefficients(self, is_relative: bool) -> Coefficients:

@@ -22,10 +22,6 @@ class MultinomialLikelihood(CountLikelihood):
     present: jax.Array
     reading: Reading
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.logits.shape[-2], self.logits.shape[-1]
-
     def coefficients(self, is_relative: bool) -> Coefficients:
         log_probs = normalised(self.logits)
         is_never = log_probs == -jnp.inf

@@ -27,10 +27,6 @@ class PoissonLikelihood(CountLikelihood):
     present: jax.Array
     reading: Reading
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.log_rates.shape[-2], self.log_rates.shape[-1]
-
     def marginal(self, features: tuple[int, ...]) -> Self:
         return replace(self, log_rates=self.log_rates[:, np.array(features)])
 
