@@ -221,3 +221,18 @@ def test_batches_use_every_accelerator_unless_one_is_chosen(monkeypatch):
     with jax.default_device(chosen := jax.local_devices()[-1]):
         jb.batch_predict(model, x, output="proba")
     assert used["_evaluate_chunk"] == {chosen}
+
+
+@each_axis_type
+@pytest.mark.parametrize("shape", [(48,), (8, 6)])
+def test_host_rows_with_sharded_labels_or_weights(kind, shape):
+    x, y = problem("full", 2, 3).sample(48, dtype=np.float64)
+    expected = [x[y == k].mean(axis=0) for k in range(3)]
+    x, y = x.reshape(*shape, 2), y.reshape(shape).astype(np.int32)
+    labels, weights = sharded((y, np.ones(shape, np.float32)), mesh_of(kind), "a")
+
+    def means(y, weights):
+        return jb.fit(jb.Gaussian(), x, y, 3, weights=weights).likelihood.means
+
+    for result in (means(labels, None), means(y, weights), jax.jit(means)(labels, weights)):
+        assert_allclose(result, expected, atol=1e-5)

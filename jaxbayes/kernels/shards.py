@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     known_axes: frozenset[Hashable]  # the mesh's axes that `spec` speaks for
 
     @classmethod
-    def of(cls, x: Any) -> "Layout | None":
+    def of(cls, x: Any, feature_axes: int = 1) -> "Layout | None":
         """None for rows on one device. A tracer does not show its automatic axes."""
         is_tracer = isinstance(x, jax.core.Tracer)
         sharding = jax.typeof(x).sharding if is_tracer else getattr(x, "sharding", None)
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
         axes = mesh.explicit_axes if is_tracer else (*mesh.explicit_axes, *mesh.auto_axes)
         if not axes or not any(sharding.spec):
             return None
-        return cls(mesh, P(*tuple(sharding.spec)[: x.ndim - 1]), frozenset(axes))
+        return cls(mesh, P(*tuple(sharding.spec)[: x.ndim - feature_axes]), frozenset(axes))
 
     def row_axes(self) -> tuple[Hashable, ...]:
         return tuple(jax.tree.leaves(tuple(self.spec)))
@@ -83,7 +83,8 @@ def reduce_shards(
 
     The columns are x (..., d), and then arrays (...) or None.
     """
-    layout = layout or Layout.of(columns[0])
+    others = (Layout.of(column, feature_axes=0) for column in jax.tree.leaves(columns[1:]))
+    layout = layout or Layout.of(columns[0]) or next(filter(None, others), None)
     # A `shard_map` that checks what varies, as the caller's may, cannot sum over a `vmap` axis.
     may_split = not jax.typeof(columns[0]).sharding.mesh.manual_axes
 
