@@ -1,96 +1,84 @@
-"""Run the suites and print a Markdown table."""
+"""Check jaxbayes's answers, then time it beside its peers. A wrong answer fails the run."""
 
 import argparse
 import os
-import platform
-from collections.abc import Iterator
-from importlib import import_module
-from importlib.metadata import version
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 import jax
 
-from benchmarks.harness import Result, check, measure
+from benchmarks.tasks import Shape
 
-# Each is a module whose `suite(shapes)` yields a model's name and a function that makes its tasks.
-SUITES = ["gaussian", "estimators", "grids"]
-GPU_SUITE = "gpu"
+_PROGRAM = "python -m benchmarks"
+_CPU_SUITES = ["targets", "models", "workloads", "random", "grids"]
 
 
-def _parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "--suite",
-        choices=[*SUITES, GPU_SUITE],
-        action="append",
-        help="default: all that the device suits",
-    )
-    parser.add_argument("--model", action="append", help="such as QDA; default: all")
-    parser.add_argument("--operation", action="append", help="such as batch_fit; default: all")
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog=_PROGRAM, description=__doc__)
+
+    def add_list(flag: str, meaning: str, choices: Sequence[str] | None = None) -> None:
+        parser.add_argument(
+            flag, nargs="+", action="extend", default=[], choices=choices, help=meaning
+        )
+
+    add_list("--suite", "default: all that suit the device", [*_CPU_SUITES, "gpu"])
+    add_list("--model", "such as QDA, PoissonNB, Optimal or Mixtures")
+    add_list("--interface", "model, model-numpy, batch, estimator or grid")
+    add_list("--operation", "fit, predict, predict_proba, loss, figure or cross_val_score")
+    add_list("--dtype", "float32, float64 or uint16")
+    add_list("--skip-peer", "such as 'ONNX Runtime'")
     parser.add_argument(
         "--shape",
         nargs=3,
         type=int,
         action="append",
+        default=[],
         metavar=("ROWS", "FEATURES", "CLASSES"),
-        help="in place of the standard shapes",
+        help="in place of the suites' own; without --suite, for every model (grids: 2 features)",
     )
-    parser.add_argument("--skip-peer", action="append", default=[], help="such as PyTorch")
+    parser.add_argument("--seed", type=int, default=0, help="for data and random shapes")
+    parser.add_argument("--draws", type=int, default=22, help="how many random shapes")
     parser.add_argument("--check", action="store_true", help="check the answers, and time nothing")
-    return parser.parse_args()
-
-
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
-
-
-def _targets(result: Result) -> Iterator[str]:
-    target, limit = result.task.target, result.task.limit
-    if target is not None and result.ratio is not None:
-        yield f"{target:g}" + " (missed)" * (result.ratio < target)
-    if limit is not None:
-        yield f"{limit:.3g} ms" + " (missed)" * (result.seconds * 1e3 > limit)
-
-
-def _cells(result: Result) -> list[str]:
-    return [
-        f"{result.error:.0e}",
-        f"{result.first_call:.1f}",
-        _milliseconds(result.seconds),
-        ", ".join(f"{name} {_milliseconds(s)}" for name, s in result.peers.items()),
-        "" if result.ratio is None else f"{result.ratio:.1f}",
-        ", ".join(_targets(result)),
-    ]
-
-
-def main() -> None:
-    options = _parse()
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # peers need GPU memory too
-    suites = options.suite or [*SUITES, *[GPU_SUITE] * (jax.default_backend() == "gpu")]
-    if GPU_SUITE in suites:
-        os.environ["SCIPY_ARRAY_API"] = "1"  # before SciPy loads; scikit-learn needs it for tensors
-    versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "scikit-learn"))
-    print(
-        f"{jax.devices()[0].device_kind}; {os.cpu_count()} {platform.machine()} cores; {versions}"
+    parser.add_argument("--quick", action="store_true", help="--check on a minute's selection")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default=Path("benchmark-results"),
+        metavar="DIR",
+        help="for results.json and ratios.png (default: %(default)s)",
     )
-    timing = ["First call, s", "jaxbayes, ms", "Peers, ms", "Ratio", "Target"]
-    columns = ["Model", "Operation", "Shape", "Error", *([] if options.check else timing)]
-    print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    options = parser.parse_args(arguments)
 
-    shapes = options.shape and [tuple(shape) for shape in options.shape]
-    for suite in suites:
-        for model, make_tasks in import_module(f"benchmarks.{suite}").suite(shapes):
-            if options.model and model not in options.model:
-                continue
-            for task in make_tasks():
-                if options.operation and task.operation not in options.operation:
-                    continue
-                print(f"| {model} | {task.operation} | {task.shape} |", end=" ", flush=True)
-                if options.check:
-                    cells = [f"{check(task)[1]:.0e}"]
-                else:
-                    cells = _cells(measure(task.without(options.skip_peer)))
-                print(" | ".join(cells), "|")
+    options.shape = [Shape(*shape) for shape in options.shape]
+    if any(rows < 1 or min(widths) < 2 for rows, *widths in options.shape):
+        parser.error("--shape needs at least 1 row, 2 features and 2 classes")
+    if min(options.seed, options.draws) < 0:
+        parser.error("--seed and --draws must not be negative")
+    if options.quick and options.suite:
+        parser.error("--quick is a suite of its own; use --check with --suite")
+    options.check |= options.quick
+    options.suite = options.suite or _default_suites(options)
+    return options
+
+
+def _default_suites(options: argparse.Namespace) -> list[str]:
+    if options.quick:
+        return ["quick"]
+    suites = ["models", "grids"] if options.shape else _CPU_SUITES
+    return suites + ["gpu"] * (jax.default_backend() == "gpu")
+
+
+def main(arguments: Sequence[str]) -> int:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # peers need GPU memory too
+    options = parse(arguments)
+    if "gpu" in options.suite:
+        os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn needs it for tensors
+    from benchmarks import runner  # only now, since SciPy reads that variable as it loads
+
+    return 0 if runner.run(options, f"{_PROGRAM} {shlex.join(arguments)}".strip()) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(sys.argv[1:]))

@@ -5,8 +5,8 @@ from functools import cache
 import jax
 import jax.numpy as jnp
 
-from benchmarks.harness import median_seconds
-from benchmarks.problems import Shape
+from benchmarks.meters import typical_seconds
+from benchmarks.tasks import Shape
 
 
 def _is_gpu() -> bool:
@@ -16,14 +16,14 @@ def _is_gpu() -> bool:
 @cache
 def _bytes_per_second() -> float:
     values, copy = jnp.ones(2**29 if _is_gpu() else 2**20), jax.jit(jnp.negative)
-    return 2 * values.nbytes / median_seconds(lambda: copy(values))
+    return 2 * values.nbytes / typical_seconds(lambda: copy(values))
 
 
 @cache
 def _float16_operations_per_second() -> float:
     side = 8192 if _is_gpu() else 128
     matrix = jax.random.normal(jax.random.key(0), (side, side), jnp.float16)
-    return 2 * side**3 / median_seconds(lambda: matrix @ matrix)
+    return 2 * side**3 / typical_seconds(lambda: matrix @ matrix)
 
 
 def floor_seconds(shape: Shape, *, whitens: bool) -> float:

@@ -13,7 +13,7 @@ import sklearn
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
-from benchmarks.harness import Run
+from benchmarks.meters import Run
 
 PLAIN_XLA, COMPILED_TORCH = "plain XLA", "PyTorch compiled"
 

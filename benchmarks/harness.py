@@ -1,87 +1,95 @@
-"""Checking and timing contenders on one task."""
+"""Checking one task's answer, then measuring it beside its peers."""
 
-import statistics
-import time
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import jax
 
-Run = Callable[[], Any]
+from benchmarks.agreement import WrongAnswer
+from benchmarks.meters import peak_extra_bytes, timed, typical_seconds
+from benchmarks.tasks import Key, Target, Task
 
-# Each contender runs at least this often, and then until its time is used.
-_MIN_RUNS = 3
-_SECONDS = 0.4
-# Lets the last contender's spinning worker threads go to sleep.
-_SETTLE_SECONDS = 0.15
-
-
-class WrongAnswer(Exception):
-    pass
+# A time within this multiple of the floor counts as the hardware's limit.
+_NEAR_FLOOR = 1.5
 
 
-class Task(NamedTuple):
-    """One row of the report."""
+@dataclass(frozen=True)
+class Result:
+    """Times are in seconds. A row that was only checked, or was wrong, has none."""
 
-    model: str
-    operation: str
-    shape: tuple[int, ...]
-    ours: Run
-    peers: Mapping[str, Run]
-    # Returns our result's error against an independent reference, or raises WrongAnswer.
-    check: Callable[[Any], float]
-    target: float | None = None  # the ratio to the fastest peer that we hold ourselves to
-    # Timed for comparison, but left out of the ratio.
-    others: Mapping[str, Run] = {}
-    limit: float | None = None  # the most milliseconds that we allow ourselves
-    floor: Callable[[], float] | None = None  # measures the seconds that the hardware needs
+    key: Key
+    error: float | None = None
+    wrong: str | None = None
+    seconds: float | None = None
+    peers: dict[str, float] = field(default_factory=dict)
+    floor: float | None = None
+    first_call: float | None = None
+    peak_bytes: int | None = None
+    target: Target | None = None
+    limit: float | None = None
 
-    def without(self, names: Collection[str]) -> "Task":
-        peers, others = (
-            {name: run for name, run in runs.items() if name not in names}
-            for runs in (self.peers, self.others)
-        )
-        return self._replace(peers=peers, others=others)
-
-
-class Result(NamedTuple):
-    task: Task
-    error: float
-    first_call: float
-    seconds: float
-    peers: dict[str, float]
+    @property
+    def fastest_peer(self) -> str | None:
+        return min(self.peers, key=self.peers.__getitem__, default=None)
 
     @property
     def ratio(self) -> float | None:
-        fastest = min((self.peers[name] for name in self.task.peers), default=None)
-        return None if fastest is None else fastest / self.seconds
+        return self._ratio_to(self.fastest_peer)
+
+    @property
+    def target_ratio(self) -> float | None:
+        """The ratio to the peer that the target names."""
+        return self.target and self._ratio_to(self.target.against or self.fastest_peer)
+
+    @property
+    def verdict(self) -> Literal["met", "at the floor", "missed"] | None:
+        if self.seconds and self.limit:
+            return "met" if self.seconds <= self.limit else "missed"
+        if not (self.seconds and self.target and self.target_ratio):
+            return None
+        if self.target_ratio >= self.target.ratio:
+            return "met"
+        is_at_floor = self.seconds <= _NEAR_FLOOR * (self.floor or 0)
+        return "at the floor" if is_at_floor and self.target.yields_to_floor else "missed"
+
+    def _ratio_to(self, peer: str | None) -> float | None:
+        return self.peers[peer] / self.seconds if self.seconds and peer in self.peers else None
 
 
-def _timed(run: Run) -> tuple[float, Any]:
-    start = time.perf_counter()
-    value = jax.block_until_ready(run())
-    return time.perf_counter() - start, value
+def _precision(key: Key) -> AbstractContextManager[Any]:
+    """Estimators choose their own."""
+    return jax.enable_x64(key.dtype == "float64" and key.interface != "estimator")
 
 
-def median_seconds(run: Run) -> float:
-    time.sleep(_SETTLE_SECONDS)
-    _timed(run)
-    times: list[float] = []
-    while len(times) < _MIN_RUNS or sum(times) < _SECONDS:
-        times.append(_timed(run)[0])
-    return statistics.median(times)
+def _first_call(key: Key, task: Task) -> tuple[float, Result]:
+    seconds, answer = timed(task.ours)
+    try:
+        return seconds, Result(key, error=task.check(answer))
+    except WrongAnswer as wrong:
+        return seconds, Result(key, wrong=str(wrong))
 
 
-def check(task: Task) -> tuple[float, float]:
-    """The seconds that the first call took, compiling included, and its error."""
-    first_call, value = _timed(task.ours)
-    return first_call, task.check(value)
+def check(key: Key, make_task: Callable[[], Task]) -> Result:
+    with _precision(key):
+        return _first_call(key, make_task())[1]
 
 
-def measure(task: Task) -> Result:
-    first_call, error = check(task)
-    seconds = median_seconds(task.ours)
-    peers = {name: median_seconds(run) for name, run in {**task.peers, **task.others}.items()}
-    if task.floor:
-        peers["floor"] = task.floor()
-    return Result(task, error, first_call, seconds, peers)
+def measure(key: Key, make_task: Callable[[], Task], skipped_peers: Collection[str]) -> Result:
+    with _precision(key):
+        task = make_task()
+        jax.clear_caches()  # interfaces share programs, and each first call must compile its own
+        first_call, checked = _first_call(key, task)
+        if checked.wrong:
+            return checked
+        return replace(
+            checked,
+            first_call=first_call,
+            peak_bytes=peak_extra_bytes(task.ours),
+            seconds=typical_seconds(task.ours),
+            peers={name: p.seconds for name, p in task.peers.items() if name not in skipped_peers},
+            floor=task.floor() if task.floor else None,
+            target=task.target,
+            limit=task.limit,
+        )

@@ -1,43 +1,101 @@
-"""What users would run instead."""
+"""What users would run where scikit-learn has no such model, and ONNX Runtime."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import onnxruntime
-from jax.scipy import stats
-from skl2onnx import to_onnx
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.naive_bayes import GaussianNB
+import scipy.sparse
+from sklearn import naive_bayes
+from sklearn.mixture import GaussianMixture
+from sklearn.utils.extmath import softmax
 
-Predictor = Callable[[np.ndarray], Any]
+from benchmarks import data
+
+# scikit-learn's default smoothing depends on the features' units, and ours does not.
+GaussianNB = partial(naive_bayes.GaussianNB, var_smoothing=0)
+CategoricalNB = partial(naive_bayes.CategoricalNB, min_categories=data.CATEGORIES)
 
 
-def onnx_runtime(estimator: Any, example: np.ndarray) -> Predictor:
-    graph = to_onnx(estimator, example[:1], options={"zipmap": False})
+class _FromScores:
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        """Joint log-probabilities, up to a constant for each row."""
+        raise NotImplementedError
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.scores(x).argmax(axis=1)
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        return softmax(self.scores(x), copy=False)
+
+
+class PoissonNB(_FromScores):
+    """One matrix product to fit, and one to score."""
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Self:
+        sizes = np.bincount(y)
+        members = scipy.sparse.csc_array((np.ones(len(y), x.dtype), y, np.arange(len(y) + 1)))
+        rates = (members @ x + 1) / sizes[:, None]
+        self.weights = np.log(rates).T.astype(x.dtype)
+        self.bias = (np.log(sizes) - rates.sum(axis=1)).astype(x.dtype)
+        return self
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        scores = x @ self.weights
+        scores += self.bias
+        return scores
+
+
+class MixedNB(_FromScores):
+    """The sum of one scikit-learn model for each block. Only the first holds the prior."""
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Self:
+        makers: dict[str, Callable[[], Any]] = {
+            "gaussian": GaussianNB,
+            "categorical": partial(CategoricalNB, fit_prior=False),
+            "bernoulli": partial(naive_bayes.BernoulliNB, fit_prior=False, binarize=None),
+        }
+        self.blocks = []
+        for kind, block in data.mixed_columns(x.shape[1]).items():
+            columns = slice(block.start, block.stop)
+            self.blocks.append((columns, makers[kind]().fit(x[:, columns], y)))
+        return self
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        return sum(part.predict_joint_log_proba(x[:, columns]) for columns, part in self.blocks)
+
+
+class Mixtures(_FromScores):
+    """A `GaussianMixture` for each class, with its parameters set, and equal priors."""
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Self:
+        """Stands in for knowing them: the components are the class's low and high halves."""
+        self.mixtures = [self._of_halves(x[y == k]) for k in range(y.max() + 1)]
+        return self
+
+    @staticmethod
+    def _of_halves(rows: np.ndarray) -> GaussianMixture:
+        halves = np.array_split(rows[rows[:, 0].argsort()], 2)
+        mixture = GaussianMixture(2)
+        mixture.weights_ = np.array([0.375, 0.625], rows.dtype)
+        mixture.means_ = np.array([half.mean(axis=0) for half in halves])
+        mixture.covariances_ = np.array([np.cov(half.T) for half in halves], rows.dtype)
+        mixture.precisions_cholesky_ = np.linalg.inv(np.linalg.cholesky(mixture.covariances_)).mT
+        return mixture
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        return np.stack([mixture.score_samples(x) for mixture in self.mixtures], axis=1)
+
+
+def onnx_runtime(estimator: Any, method: str) -> Callable[[np.ndarray], np.ndarray]:
+    """The estimator's `predict` or `predict_proba`, converted."""
+    import onnxruntime  # optional: checking answers does not need it
+    from skl2onnx import to_onnx
+
+    example = np.zeros((1, estimator.n_features_in_), np.float32)
+    graph = to_onnx(estimator, example, options={"zipmap": False})
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
-    labels = [session.get_outputs()[0].name]
-    return lambda x: session.run(labels, {"X": x})[0]
-
-
-def plain_jax(estimator: Any) -> Predictor:
-    """The textbook formulation, jitted, from NumPy to NumPy."""
-
-    def joint(x: jax.Array) -> jax.Array:
-        if isinstance(estimator, LinearDiscriminantAnalysis):
-            scores = estimator.coef_ @ x.T + estimator.intercept_[:, None]
-            return scores if len(scores) > 1 else jnp.concatenate([0 * scores, scores])
-        if isinstance(estimator, GaussianNB):
-            means, deviations = estimator.theta_[:, None], np.sqrt(estimator.var_)[:, None]
-            per_feature = stats.norm.logpdf(x[None], means, deviations)
-            return per_feature.sum(axis=2) + np.log(estimator.class_prior_)[:, None]
-        per_class = jax.vmap(stats.multivariate_normal.logpdf, in_axes=(None, 0, 0))
-        log_prob = per_class(x, estimator.means_, np.stack(estimator.covariance_))
-        return log_prob + np.log(estimator.priors_)[:, None]
-
-    labels = jax.jit(lambda x: joint(x).argmax(axis=0))
-    return lambda x: np.asarray(labels(x))
+    wanted = [session.get_outputs()[["predict", "predict_proba"].index(method)].name]
+    return lambda x: session.run(wanted, {"X": x.astype(np.float32, copy=False)})[0]

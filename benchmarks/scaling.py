@@ -16,7 +16,8 @@ from numpy.lib.format import open_memmap
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import jaxbayes as jb
-from benchmarks.problems import gaussian_rows, label_error
+from benchmarks import data
+from benchmarks.agreement import label_error
 
 _BANDS, _CLASSES = 10, 6
 _STRIP_LINES = 18  # the image repeats these, so its exact fit is theirs
@@ -55,9 +56,10 @@ def _repeated(path: Path, strip: np.ndarray, lines: int) -> np.ndarray:
 
 def measure(folder: Path, side: int, repeats: int) -> dict[str, list[Cost]]:
     """The costs for a tenth of the image and for all of it, whose labels are checked."""
-    x, y = gaussian_rows((_STRIP_LINES * side, _BANDS, _CLASSES))
-    x = (3000 + 300 * x).astype(np.uint16)
-    expected = QuadraticDiscriminantAnalysis().fit(x.astype(float), y).predict(x)
+    rng = np.random.default_rng(0)
+    y = data.labels(rng, _STRIP_LINES * side, _CLASSES)
+    x = data.pixels(rng, y, _BANDS).astype(np.uint16)
+    expected = QuadraticDiscriminantAnalysis().fit(x.astype(float), y).predict_proba(x)
     image = _repeated(folder / "image.npy", x.reshape(_STRIP_LINES, side, _BANDS), side)
     truth = _repeated(folder / "truth.npy", y.astype(np.int8).reshape(_STRIP_LINES, side), side)
     labels = open_memmap(folder / "labels.npy", "w+", np.int8, (side, side))
