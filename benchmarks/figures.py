@@ -79,7 +79,7 @@ def device_grid_case(shape: Shape, seed: int) -> Case:
         return Task(
             partial(jax.jit(jb.decision_grid), *arguments),
             {"meshgrid and predict": Peer.ready(partial(predict_on_mesh, *arguments))},
-            problem.task("grid", "predict", "float32").check,
+            partial(problem.check, "predict", "float32"),
         )
 
     return {Key(_MODEL, "grid", "predict", "float32", problem.shape, "under jit"): task}

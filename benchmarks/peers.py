@@ -1,7 +1,7 @@
 """What users would run where scikit-learn has no such model, and ONNX Runtime."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -62,7 +62,8 @@ class MixedNB(_FromScores):
         return self
 
     def scores(self, x: np.ndarray) -> np.ndarray:
-        return sum(part.predict_joint_log_proba(x[:, columns]) for columns, part in self.blocks)
+        parts = (part.predict_joint_log_proba(x[:, columns]) for columns, part in self.blocks)
+        return reduce(np.add, parts)
 
 
 class Mixtures(_FromScores):

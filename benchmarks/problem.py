@@ -68,7 +68,7 @@ class Problem:
             ours, check = self._fitting(interface, dtype), partial(self._check_fit, dtype)
         else:
             ours = self._scoring(interface, operation, dtype)
-            check = partial(self._check_scoring, operation, dtype)
+            check = partial(self.check, operation, dtype)
         floor = partial(self._floor, operation, dtype)
         return Task(ours, self.peers(operation, dtype), check, floor)
 
@@ -184,7 +184,7 @@ class Problem:
     def _expected(self) -> np.ndarray:
         return self.reference().predict_proba(self._exact_rows(self._checked))
 
-    def _check_scoring(self, operation: str, dtype: str, answers: Any) -> float:
+    def check(self, operation: str, dtype: str, answers: Any) -> float:
         answers = np.asarray(answers)[self._checked]
         if operation == "predict_proba":
             return posterior_error(answers, self._expected, dtype)
@@ -253,9 +253,9 @@ class GridProblem(Problem):
         (xs, ys), (lines, columns) = self.axes("float64"), np.divmod(indices, self.side)
         return np.column_stack([xs[columns], ys[lines]])
 
-    def _check_scoring(self, operation: str, dtype: str, answers: Any) -> float:
+    def check(self, operation: str, dtype: str, answers: Any) -> float:
         points = np.asarray(answers).reshape(self.shape.rows, *answers.shape[2:])
-        return super()._check_scoring(operation, dtype, points)
+        return super().check(operation, dtype, points)
 
     def _row_costs(self, operation: str, dtype: str) -> tuple[int, float]:
         """Along a line of the mesh, a score is a function of one feature."""
