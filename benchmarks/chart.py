@@ -19,7 +19,13 @@ _COLOURS = {
     "grid": "#cc79a7",
 }
 _MARKERS = {"float32": "o", "float64": "s", "uint16": "^"}
-_PANEL_OF = {"cross_val_score": "other", "figure": "other"}
+_PANELS = {
+    "fit": ["fit"],
+    "predict": ["predict"],
+    "predict_proba": ["predict_proba"],
+    "predict under a loss": ["loss"],
+    "figures and cross-validation": ["figure", "cross_val_score"],
+}
 
 
 def _mark(colour: str, marker: str, *, is_hollow: bool = False) -> Line2D:
@@ -52,10 +58,11 @@ def write(path: Path, results: Sequence[Result]) -> None:
         path.unlink(missing_ok=True)
         return
     rated = [result for result in results if result.ratio]
-    panels: dict[str, list[Result]] = {}
-    for result in rated:
-        operation = result.key.operation
-        panels.setdefault(_PANEL_OF.get(operation, operation), []).append(result)
+    panels = {
+        title: members
+        for title, operations in _PANELS.items()
+        if (members := [result for result in rated if result.key.operation in operations])
+    }
     models = list(dict.fromkeys(result.key.model for result in rated))
 
     size = max(1.5 + 3 * len(panels), 9), 2 + 0.55 * len(models)

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -42,9 +43,9 @@ def typical_seconds(run: Run) -> float:
 
 
 def peak_extra_bytes(run: Run) -> int:
-    """How far resident memory rises in one call, its result included.
+    """The most that one call adds to the host's memory, its result included. A lower bound.
 
-    Pages that the allocator kept from earlier calls are reused without showing.
+    Resident memory misses pages that the allocator reuses, and tracing misses XLA's buffers.
     """
     process, finished = psutil.Process(), Event()
 
@@ -56,11 +57,14 @@ def peak_extra_bytes(run: Run) -> int:
 
     with ThreadPoolExecutor(1) as pool:
         watching, before = pool.submit(watch), process.memory_info().rss
+        tracemalloc.start()
         try:
             _, _result = timed(run)
+            traced = tracemalloc.get_traced_memory()[1]
         finally:
             finished.set()
-        return max(watching.result(), process.memory_info().rss, before) - before
+            tracemalloc.stop()
+        return max(max(watching.result(), process.memory_info().rss) - before, traced)
 
 
 class Peer:

@@ -90,7 +90,7 @@ def _targets(settings: Settings) -> Iterator[Case]:
     for name, shape in targets.LABELS:
         draw, note = (data.text, "text") if shape == targets.TEXT else (None, "")
         yield from _on_rows(settings, name, shape, bulk, draw, note)
-        if not draw:
+        if not draw and not settings.shapes:
             yield from _on_rows(settings, name, shape._replace(rows=1), one_row)
     if not settings.shapes:
         yield from map(_iris, _GAUSSIAN)

@@ -22,7 +22,7 @@ def _milliseconds(seconds: float | None) -> str:
 
 
 def _ratio(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:.{2 if ratio < 1 else 1}f}"
+    return "" if ratio is None else f"{ratio:.{2 if ratio < 10 else 1}f}"
 
 
 def _names(key: Key) -> list[str]:
