@@ -15,7 +15,7 @@ from jaxbayes.families.affine import AffineLikelihood
 from jaxbayes.families.gaussian import GaussianLikelihood
 from jaxbayes.families.gaussian.mixture import MixtureLikelihood
 from jaxbayes.inputs import float_dtype, is_traced
-from jaxbayes.kernels.forms import contract
+from jaxbayes.kernels.products import contract
 from jaxbayes.origins import difference
 from jaxbayes.priors import normalised
 

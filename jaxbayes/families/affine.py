@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from jaxbayes import origins
-from jaxbayes.kernels.forms import contract, pytree
+from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.linear import Linear
+from jaxbayes.kernels.products import contract
 from jaxbayes.scoring import KernelLikelihood, Request
 
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.kernels.forms import contract
+from jaxbayes.kernels.products import contract
 from jaxbayes.kernels.tuning import Tuning, ceil_divide, floor_power_of_two
 
 # Up to this many features, adding up every row's outer product is cheaper than sorting rows.

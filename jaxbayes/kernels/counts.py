@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field
+from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -10,7 +11,7 @@ from jax.scipy.special import gammaln
 
 from jaxbayes.arrays import namespace
 from jaxbayes.kernels.forms import Form, pytree
-from jaxbayes.kernels.linear import Linear
+from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tuning import Tuning
 
 Product = Callable[[Any, Any], Any]  # weights (K, d) and a value for each cell -> (K, rows)
@@ -82,12 +83,10 @@ class Counts(Form):
     bias: jax.Array
     with_factorials: bool = field(metadata={"static": True})  # whether to subtract log x!
 
+    starts_elementwise = True
+
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
-        zeros = jax.numpy.zeros_like(self.bias, shape=x.shape[1:])
-
-        def product(weights: jax.Array, values: jax.Array) -> jax.Array:
-            return Linear(zeros, weights, zeros[:1]).scores(values, tuning)
-
+        product = partial(class_products, tuning=tuning)
         return self._scores(x.astype(self.bias.dtype), product, gammaln)
 
     def sparse_scores(self, rows: Any) -> np.ndarray:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.kernels.forms import Form, ScalarForm, centred, contract, pytree, scalars, total
+from jaxbayes.kernels.forms import Form, ScalarForm, centred, pytree, scalars, total
+from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tiles import map_classes
 from jaxbayes.kernels.tuning import Tuning
 
@@ -61,10 +62,12 @@ class ExpandedDiagonal(ScalarForm):
     quadratic: jax.Array  # (K, d)
     bias: jax.Array
 
+    starts_elementwise = True
+
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         u = centred(x, self.centre, self.bias) * self.scale[None]
-        linear = contract("kd,nd->kn", self.linear, u)
-        return linear + contract("kd,nd->kn", self.quadratic, u * u) + self.bias[:, None]
+        linear = class_products(self.linear, u, tuning)
+        return linear + class_products(self.quadratic, u * u, tuning) + self.bias[:, None]
 
     @property
     def terms(self) -> int:

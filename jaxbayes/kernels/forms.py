@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,8 @@ class Form(ABC):
     """
 
     bias: jax.Array  # (K,), added to each class's score
+    # Whether `scores` reads the rows only in an elementwise pass that feeds a product.
+    starts_elementwise: ClassVar[bool] = False
 
     @abstractmethod
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
@@ -120,11 +122,6 @@ class Given(Form):
 
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         return x.T + self.bias[:, None]
-
-
-def contract(subscripts: str, *operands: jax.Array) -> jax.Array:
-    """`einsum` at full precision. A GPU's default, TF32, changes labels."""
-    return jnp.einsum(subscripts, *operands, precision=lax.Precision.HIGHEST)
 
 
 def centred(x: jax.Array, centre: jax.Array, like: jax.Array) -> jax.Array:

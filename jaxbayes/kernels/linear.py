@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import jax
 
-from jaxbayes.kernels.forms import ScalarForm, centred, contract, pytree, scalars, total
+from jaxbayes.kernels.forms import ScalarForm, centred, pytree, scalars, total
+from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tuning import Tuning
 
 
@@ -16,9 +17,11 @@ class Linear(ScalarForm):
     weights: jax.Array  # (K, d)
     bias: jax.Array
 
+    starts_elementwise = True
+
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         rows = centred(x, self.centre, self.bias)
-        return contract("kd,nd->kn", self.weights, rows) + self.bias[:, None]
+        return class_products(self.weights, rows, tuning) + self.bias[:, None]
 
     @property
     def terms(self) -> int:

@@ -210,7 +210,7 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
         return _run_choice(uncentred_if_accurate(form), program, rows, differentiable)
     num_rows, d = rows.shape
     height = tuning.tile_rows(form.scratch_per_row(d), tuning.spread if rows.offset is None else 1)
-    scores = partial(form.scores, tuning=tuning)
+    scores, copies = partial(form.scores, tuning=tuning), not form.starts_elementwise
 
     def narrow(result: jax.Array) -> jax.Array:
         return result if rows.offset is None else _narrow(program, result)
@@ -225,14 +225,16 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
             )
             return map_rows(lambda x: narrow(running_maximum(_unrolled(form, x))), rows, height)
         if _unrolls_all_classes(form, program):
-            scores = partial(_unrolled_scores, form)
+            scores, copies = partial(_unrolled_scores, form), True
         elif form.unrolls(tuning):
-            scores = partial(scores_class_by_class, form)
+            scores, copies = partial(scores_class_by_class, form), True
 
     def tile_result(x: jax.Array) -> jax.Array:
         return narrow(reduce_scores(program.output, scores(x), program.loss, tuning))
 
-    return (map_rows_differentiably if differentiable else map_rows)(tile_result, rows, height)
+    if differentiable:
+        return map_rows_differentiably(tile_result, rows, height)
+    return map_rows(tile_result, rows, height, copies)
 
 
 def _unrolled(form: ScalarForm, x: jax.Array) -> list[jax.Array]:

@@ -3,7 +3,8 @@
 A row with a NaN score, or with no finite best one, gets label -1 and NaN posteriors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Literal
 
 import jax
@@ -11,11 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbayes.kernels.forms import contract
+from jaxbayes.kernels.forms import total
+from jaxbayes.kernels.products import contract
 from jaxbayes.kernels.tiles import materialised
-from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.kernels.tuning import Tuning, floor_power_of_two
 
 Output = Literal["label", "proba", "log_proba", "risk", "scores", "log_density", "distance"]
+
+_MAX_WRITTEN_OUT = 8
 
 
 def label_dtype(num_actions: int) -> np.dtype:
@@ -49,15 +53,36 @@ def _two_pass_maximum(scores: jax.Array) -> jax.Array:
     return jnp.where(jnp.isfinite(best[0]), candidates.min(axis=0).astype(jnp.int32), -1)
 
 
+def _over_classes(
+    pairwise: Callable[..., jax.Array], whole: Callable[..., jax.Array], values: jax.Array
+) -> jax.Array:
+    """A reduction (K, n) -> (1, n). Written out, a short one fuses with its neighbours."""
+    if len(values) <= _MAX_WRITTEN_OUT:
+        return reduce(pairwise, jnp.unstack(values))[None]
+    return whole(values, axis=0, keepdims=True)
+
+
+def _odds(scores: jax.Array) -> jax.Array:
+    """Each class's posterior over the best one's."""
+    return jnp.exp(scores - _over_classes(jnp.maximum, jnp.max, lax.stop_gradient(scores)))
+
+
 def _proba(scores: jax.Array) -> jax.Array:
-    return jax.nn.softmax(scores, axis=0)
+    odds = _odds(scores)
+    return odds / _over_classes(jnp.add, jnp.sum, odds)
+
+
+def _expected(loss: jax.Array, masses: jax.Array) -> jax.Array:
+    if loss.size <= _MAX_WRITTEN_OUT**2 // 4:  # a product this small is all overhead
+        return total(costs[:, None] * mass[None] for costs, mass in zip(loss, masses, strict=True))
+    return contract("ka,kn->an", loss, masses)
 
 
 def _risk(scores: jax.Array, loss: jax.Array | None) -> jax.Array:
-    if loss is not None:
-        return contract("ka,kn->an", loss, _proba(scores))
-    # 1 - p, but summed from the other classes where p is large, which keeps small risks.
     proba = _proba(scores)
+    if loss is not None:
+        return _expected(loss, proba)
+    # 1 - p, but summed from the other classes where p is large, which keeps small risks.
     is_large = proba > 0.75
     return jnp.where(is_large, jnp.where(is_large, 0, proba).sum(axis=0, keepdims=True), 1 - proba)
 
@@ -66,8 +91,11 @@ def reduce_scores(
     output: Output, scores: jax.Array, loss: jax.Array | None, tuning: Tuning
 ) -> jax.Array:
     match output:
-        case "label":
-            return first_maximum(scores if loss is None else -_risk(scores, loss), tuning)
+        case "label" if loss is None:
+            return first_maximum(scores, tuning)
+        case "label":  # odds rank the actions as posteriors do; scaled so that no sum overflows
+            scale = -1 / floor_power_of_two(2 * len(scores) - 1)
+            return first_maximum(_expected(loss, scale * _odds(scores)), tuning)
         case "proba":
             return _proba(scores).T
         case "log_proba":

@@ -3,8 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.kernels.forms import Form, centred, contract, pytree
+from jaxbayes.kernels.forms import Form, centred, pytree
 from jaxbayes.kernels.linear import Linear
+from jaxbayes.kernels.products import class_products, contract
 from jaxbayes.kernels.reductions import first_maximum
 from jaxbayes.kernels.tuning import Tuning
 
@@ -51,7 +52,7 @@ class Recentred(Form):
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         nearest = jnp.maximum(first_maximum(self.linear.scores(x, tuning), tuning), 0)
         u = centred(x, self.centres[nearest], self.bias) - self.shifts[nearest]
-        slopes = contract("kd,nd->kn", self.linear.weights, u)
+        slopes = class_products(self.linear.weights, u, tuning)
         scores = slopes - jnp.take_along_axis(slopes, nearest[None], axis=0) - self.gaps[nearest].T
         if self.factor is not None:
             scores -= _half_squared_length(self.factor, u)

@@ -5,10 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
-from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.forms import Form, pytree, total
 from jaxbayes.kernels.tiles import materialised
-from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.kernels.tuning import Tuning, ceil_divide
 
 
 def is_code(cells: Any) -> Any:
@@ -35,11 +36,19 @@ class Table(Form):
         index = jnp.where(is_known, self.starts[:, None] + cells.astype(jnp.int32), nothing)
         index = jnp.where(is_code(cells) | (jnp.isnan(cells) & self.skips_nan), index, invalid)
 
-        def look_up(index: jax.Array) -> jax.Array:
-            return self.entries.at[index].get(mode="promise_in_bounds").sum(axis=0)
-
+        # Equal groups of features, each added to the scores in one pass.
+        groups = ceil_divide(len(index), tuning.look_ups)
+        index = jnp.pad(index, [(0, -len(index) % groups), (0, 0)], constant_values=nothing)
         # Fused into the look-up, the index would be worked out again for every class.
-        return materialised(look_up, index).T + self.bias[:, None]
+        return materialised(self._look_up, index.reshape(groups, -1, len(x))).T
+
+    def _look_up(self, groups: jax.Array) -> jax.Array:
+        def of_group(group: jax.Array) -> jax.Array:
+            at = (self.entries.at[index] for index in group)
+            return total(a.get(mode="promise_in_bounds", wrap_negative_indices=False) for a in at)
+
+        first = self.bias[None] + of_group(groups[0])
+        return lax.scan(lambda sums, group: (sums + of_group(group), None), first, groups[1:])[0]
 
     def scratch_per_row(self, num_features: int) -> int:
-        return num_features * len(self.bias)
+        return 2 * num_features + len(self.bias)

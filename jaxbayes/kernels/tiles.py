@@ -62,8 +62,12 @@ def _in_conditional(function: TileFunction, operand: jax.Array) -> jax.Array:
     return lax.cond(always, function, lambda _: jnp.zeros_like(result), operand)
 
 
-def map_rows(function: TileFunction, rows: Rows, height: int) -> jax.Array:
-    """Apply `function` to tiles of `height` rows."""
+def map_rows(function: TileFunction, rows: Rows, height: int, copies: bool = True) -> jax.Array:
+    """Apply `function` to tiles of `height` rows.
+
+    On a CPU each tile is copied first, unless `copies` is false: for a function that starts with
+    an elementwise pass of its own, which can then read the rows where they are.
+    """
     num_rows, d = rows.shape
     height = rows.tile_height(height)
     if height == num_rows and rows.offset is None:
@@ -71,15 +75,14 @@ def map_rows(function: TileFunction, rows: Rows, height: int) -> jax.Array:
 
     # Jitted so that it is traced once, though its shape is asked for twice before it runs.
     of_values = jax.jit(lambda values: function(values.reshape(height, d)), inline=True)
+    on_cpu = partial(_in_conditional, of_values) if copies else of_values
 
-    # On a CPU, a loop that is fused with a dynamic slice is not vectorised, nor is a copy that is
-    # fused with its index arithmetic. So each step is handed its place by the one before. On a GPU
-    # the fusion saves a copy, and a conditional would wait for the host.
+    # On a CPU, scalar code that is fused with a dynamic slice is not vectorised, nor is a copy that
+    # is fused with its index arithmetic. So each step is handed its place by the one before. On a
+    # GPU the fusion saves a copy, and a conditional would wait for the host.
     def step(index: jax.Array, state: Any) -> Any:
         (start, position), result = state
-        tile = lax.platform_dependent(
-            rows.read(position, height), cpu=partial(_in_conditional, of_values), default=of_values
-        )
+        tile = lax.platform_dependent(rows.read(position, height), cpu=on_cpu, default=of_values)
         result = lax.dynamic_update_slice_in_dim(
             result, tile, start, 0, allow_negative_indices=False
         )

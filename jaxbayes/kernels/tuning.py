@@ -24,6 +24,10 @@ class Tuning(NamedTuple):
     fused_terms: int
     # Most classes whose argmax is written out as a running maximum.
     unrolled_classes: int
+    # Most classes that each get a matrix-vector product, which needs no repacking of the rows.
+    vector_products: int
+    # Features whose table look-ups share one pass over the scores.
+    look_ups: int
     # Fewest rows of a triangular factor that get a product of their own.
     panel_height: int
     # Whether sums by class are scatter-adds; otherwise they are one-hot products.
@@ -54,6 +58,8 @@ CPU = Tuning(
     unrolled_terms=256,
     fused_terms=384,
     unrolled_classes=32,
+    vector_products=3,
+    look_ups=6,
     panel_height=16,
     scatter_adds=True,
     fuses_every_output=False,
@@ -72,6 +78,8 @@ ACCELERATOR = Tuning(
     unrolled_terms=0,
     fused_terms=512,
     unrolled_classes=32,
+    vector_products=0,
+    look_ups=32,
     panel_height=128,
     scatter_adds=False,
     fuses_every_output=True,

@@ -3,8 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.kernels.forms import Choice, Form, contract, pytree
+from jaxbayes.kernels.forms import Choice, Form, pytree
 from jaxbayes.kernels.linear import Linear
+from jaxbayes.kernels.products import contract
 from jaxbayes.kernels.tuning import Tuning
 
 # The most roundings that may be added to a score's error.

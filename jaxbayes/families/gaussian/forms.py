@@ -14,9 +14,10 @@ from jax import lax
 
 from jaxbayes.families.gaussian.factors import Structure, diagonal_of
 from jaxbayes.kernels.diagonal import Diagonal, ExpandedDiagonal
-from jaxbayes.kernels.forms import Choice, Form, contract
+from jaxbayes.kernels.forms import Choice, Form
 from jaxbayes.kernels.full import Full, StackedFull
 from jaxbayes.kernels.linear import Linear
+from jaxbayes.kernels.products import contract
 from jaxbayes.kernels.shared import Recentred, Shared
 from jaxbayes.kernels.tiles import map_classes
 from jaxbayes.scoring import Request

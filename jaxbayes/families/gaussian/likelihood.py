@@ -15,7 +15,8 @@ from jaxbayes.families.affine import AffineLikelihood
 from jaxbayes.families.gaussian import forms, subspaces
 from jaxbayes.families.gaussian.factors import Structure, diagonal_of, invert_lower, outer
 from jaxbayes.inputs import AnyArray
-from jaxbayes.kernels.forms import Choice, Form, contract, pytree
+from jaxbayes.kernels.forms import Choice, Form, pytree
+from jaxbayes.kernels.products import contract
 from jaxbayes.origins import difference, rounded, split
 from jaxbayes.priors import without
 from jaxbayes.scoring import KernelLikelihood, Request

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbayes.families.gaussian.factors import diagonal_of, identity_like, invert_lower, outer
-from jaxbayes.kernels.forms import contract
+from jaxbayes.kernels.products import contract
 
 
 def invertible(whitener: jax.Array) -> jax.Array:
