@@ -14,9 +14,16 @@ from jax import lax
 
 T = TypeVar("T")
 
+_LONG_ROW = 256
+
 
 def namespace(array: Any) -> Any:
     return jnp if isinstance(array, jax.Array) else np
+
+
+def as_dtype(array: Any, dtype: Any) -> Any:
+    """`astype`, without NumPy's copy where the dtype is right already."""
+    return array if array.dtype == dtype else array.astype(dtype)
 
 
 def frozen(array: T) -> T:
@@ -24,11 +31,47 @@ def frozen(array: T) -> T:
     return lax.stop_gradient(array) if isinstance(array, jax.Array) else array
 
 
-def inner_products(left: Any, right: Any) -> Any:
-    """`left.T @ right`, at full precision."""
-    if isinstance(left, jax.Array):
-        return jnp.matmul(left.T, right, precision=lax.Precision.HIGHEST)
-    return left.T @ right
+def is_certain(condition: Any) -> bool:
+    """Whether it is known to hold everywhere, which lets NumPy skip a pass. JAX fuses it."""
+    return isinstance(condition, np.ndarray | np.bool_) and bool(condition.all())
+
+
+def select(condition: Any, values: Any, otherwise: Any) -> Any:
+    """`where`, for a condition that seldom fails, and `values` of the result's shape."""
+    if is_certain(condition):
+        return values
+    return namespace(condition).where(condition, values, otherwise)
+
+
+def weighted(weights: Any, values: Any) -> Any:
+    """`weights * values`. Given one array twice, NumPy's product does only a triangle."""
+    return values if is_certain(weights == 1) else weights * values
+
+
+def largest_magnitudes(rows: Any) -> Any:
+    """(n, d) -> (d,)"""
+    if isinstance(rows, jax.Array):
+        return jnp.abs(rows).max(axis=0)
+    # NumPy's inner loop runs along a row, so short ones are laid end to end.
+    d = rows.shape[1]
+    whole = len(rows) - len(rows) % (joined := max(_LONG_ROW // d, 1))
+    long_rows = rows[:whole].reshape(-1, joined * d)
+    extremes = (f(axis=0, initial=0).reshape(-1, d) for f in (long_rows.max, long_rows.min))
+    return np.abs(np.concatenate([*extremes, rows[whole:]])).max(axis=0)
+
+
+def raised(values: Any, level: int, where: Any) -> Any:
+    """`level` in place of some of the values, which are all in [0, level]."""
+    if isinstance(values, np.ndarray):  # whose `where` mispredicts a branch for every other value
+        return np.maximum(values, where * values.dtype.type(level))
+    return jnp.where(where, level, values)
+
+
+def product(left: Any, right: Any) -> Any:
+    """`left @ right`, at full precision."""
+    if isinstance(left, jax.Array) or isinstance(right, jax.Array):
+        return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+    return left @ right
 
 
 def while_loop(condition: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
@@ -41,8 +84,8 @@ def while_loop(condition: Callable[[T], Any], step: Callable[[T], T], state: T) 
 
 def divide(numerator: Any, denominator: Any, otherwise: Any = 0) -> Any:
     """The quotient, or `otherwise` where the denominator is 0, with a finite gradient."""
-    xp, is_zero = namespace(denominator), denominator == 0
-    return xp.where(is_zero, otherwise, numerator / xp.where(is_zero, 1, denominator))
+    is_defined = denominator != 0
+    return select(is_defined, numerator / select(is_defined, denominator, 1), otherwise)
 
 
 def all_finite(tree: Any) -> Any:

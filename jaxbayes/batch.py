@@ -1,6 +1,6 @@
 """Host arrays of any size, such as memory maps, in bounded memory."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from jaxbayes.arrays import on_device, on_host
 from jaxbayes.classifier import BayesClassifier, require_model
 from jaxbayes.families.base import Family
 from jaxbayes.fitting import estimate_on_host, require_family
-from jaxbayes.inputs import as_size, float_dtype, is_sparse, is_traced
+from jaxbayes.inputs import as_size, check_choice, float_dtype, is_sparse, is_traced
 from jaxbayes.kernels.reductions import label_dtype
 from jaxbayes.priors import as_log_prior
 from jaxbayes.training_data import as_training_data
@@ -38,20 +38,19 @@ def batch_predict(
     array([0, 1], dtype=int32)
     """
     require_model(model)
-    if output not in get_args(BatchOutput):
-        raise ValueError(f"output is {output!r}; use one of {get_args(BatchOutput)}")
+    check_choice("output", output, BatchOutput)
     scorer = model._scorer
     rows = scorer.as_rows(x)
     if scorer.is_traced or is_traced(rows):
         raise TypeError("batch_predict runs on the host; under jit, use the model's own methods")
     rows = rows if is_sparse(rows) else np.asarray(rows)
+    job = scorer.job(output, rows)
     if out is not None:
-        shape = rows.shape[:-1] + scorer.result_type(output, rows)[0]
-        check_out(out, shape, output, model.num_actions)
+        check_out(out, rows.shape[:-1] + job.shape, output, model.num_actions)
         values = rows.data if is_sparse(rows) else rows
         if np.may_share_memory(out, values) and np.shares_memory(out, values):
             raise ValueError("out overlaps x, whose rows would be overwritten before they are read")
-    return scorer.in_chunks(output, rows, out, progress)
+    return job.in_chunks(rows, out, progress)
 
 
 def check_out(out: np.ndarray, shape: tuple[int, ...], output: str, num_actions: int) -> None:

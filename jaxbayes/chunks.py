@@ -72,6 +72,11 @@ class RowView:
         return flags.c_contiguous and flags.aligned and dtype == transferable(dtype)
 
     @property
+    def is_by_column(self) -> bool:
+        """As the values of a data frame are."""
+        return self._grid is None and abs(self.array.strides[0]) < abs(self.array.strides[1])
+
+    @property
     def max_chunk_rows(self) -> int:
         size = _VIEW_BYTES if self.is_viewable else COPY_BYTES
         return size // (math.prod(self.shape[1:]) * self.array.itemsize)
@@ -117,7 +122,7 @@ def _transfers(rows: RowView, span: slice, capacity: int) -> tuple[np.ndarray, .
 class Chunk:
     """Rows somewhere in an aligned buffer of a standard size, whose other values are arbitrary."""
 
-    buffer: Any  # flat; for a device with its own memory, a tuple of equal blocks of rows
+    buffer: Any  # as `Rows.values`; for a device with its own memory, equal blocks of rows
     extent: Any  # the index of the first value, and the number of rows
     shape: tuple[int, int] = field(metadata={"static": True})  # of as many rows as would fit
 
@@ -137,10 +142,14 @@ class Chunk:
             first = lead + span.start * d
             start = min(first - first % per_line, len(lines) - size)
             buffer, offset = lines[start : start + size], first - start
+        elif rows.is_by_column:  # XLA transposes a tile much faster than NumPy does
+            # Columns a power of two apart would compete for one set of the cache.
+            buffer, offset = aligned_empty((d, capacity + per_line), dtype), 0
+            buffer[:, :count], buffer[:, count : capacity // 2 + 1] = rows[span].T, 0
         else:
             buffer, offset = aligned_empty((size,), dtype), 0
             buffer[: count * d].reshape(count, d)[...] = rows[span]
-            buffer[count * d :] = 0
+            buffer[count * d : size // 2 + d] = 0  # as far as a tile can reach
         return cls(buffer, np.array([offset, count], np.int32), (capacity, d))
 
     def rows(self) -> Rows:
@@ -210,7 +219,12 @@ def detached(work: Callable[[], T], *, x64: bool) -> T:
 
 def _with_settings(x64: bool, backend: backends.Backend, device: Any, work: Callable[[], T]) -> T:
     # JAX's settings are per thread.
-    with eagerly(x64=x64), jax.default_device(device), backends.use_backend(backend):
+    with (
+        eagerly(x64=x64),
+        jax.default_device(device),
+        backends.use_backend(backend),
+        jax.transfer_guard_host_to_device("allow"),  # moving host rows is what was asked for
+    ):
         return work()
 
 

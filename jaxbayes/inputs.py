@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
@@ -70,7 +70,9 @@ def _require_real(array: AnyArray, name: str) -> AnyArray:
 
 def transferable(dtype: np.dtype) -> np.dtype:
     """The dtype in which JAX can take host values of this dtype."""
-    return np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
+    if dtype.itemsize > 8:
+        return np.dtype(np.float64)
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def float_dtype(*dtypes: np.dtype) -> np.dtype:
@@ -138,3 +140,16 @@ def as_size(value: Any, name: str, least: int) -> int:
     if size < least:
         raise ValueError(f"{name} must be at least {least}, not {size}")
     return size
+
+
+def check_choice(name: str, value: Any, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise ValueError(f"{name} is {value!r}; use one of {get_args(choices)}")
+
+
+def check_number(name: str, option: Any, least: float, most: float) -> Any:
+    value = as_parameter(option, name)
+    if value.ndim:
+        raise ValueError(f"{name} has shape {value.shape}; pass one number, or use jax.vmap")
+    is_good = (value >= least) & (value <= most) & namespace(value).isfinite(value)
+    return require(is_good, lambda: f"{name} must be in [{least}, {most}], not {value}")

@@ -1,5 +1,6 @@
 """A family's statistics of many rows: tiles merged in JAX, and chunks merged on the host."""
 
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -10,6 +11,7 @@ from jax import lax
 
 from jaxbayes import chunks, sparse
 from jaxbayes.arrays import all_finite, namespace, on_host
+from jaxbayes.blas import one_blas_thread
 from jaxbayes.families.base import Family, Statistics
 from jaxbayes.families.groups import DeviceGroups, HostGroups
 from jaxbayes.inputs import is_sparse, is_traced, nan_unless
@@ -19,7 +21,11 @@ from jaxbayes.kernels.tiles import Rows, take
 from jaxbayes.training_data import TrainingData, is_label, narrowed, raise_for_bad_values
 
 # Up to this many values, NumPy is done before a compiled kernel could be called a few times.
-_MAX_UNCOMPILED_VALUES = 2**17
+_MAX_UNCOMPILED_VALUES = 2**19
+# From so many features up, a float64 scatter matrix is most of the work. BLAS does only its
+# triangle, which XLA cannot.
+_MIN_BLAS_FEATURES = 96
+_BLAS_CHUNK_VALUES = 2**19
 
 
 def _checked(y: Any, weights: Any, num_classes: int) -> tuple[Any, Any]:
@@ -50,7 +56,7 @@ def _of_tiles(
         labels, w = _checked(
             take(y, start, height), jnp.where(is_new, w, 0).astype(dtype), num_classes
         )
-        x = rows.read(position, height).reshape(height, d).astype(dtype)
+        x = rows.shaped(rows.read(position, height)).astype(dtype)
         return family.summarize(x, w, DeviceGroups(labels, num_classes, device_tuning))
 
     if height == num_rows:
@@ -115,7 +121,7 @@ def _in_numpy(family: Family, data: TrainingData, num_classes: int) -> Statistic
     with np.errstate(all="ignore"):  # bad values are named later
         weights = np.ones(len(y)) if weights is None else weights.astype(np.float64)
         y, weights = _checked(y, weights, num_classes)
-        rows = x if is_sparse(x) else x.astype(np.float64, copy=False)
+        rows = x if is_sparse(x) else np.ascontiguousarray(x, np.float64)
         return family.summarize(rows, weights, HostGroups(y, num_classes))
 
 
@@ -128,11 +134,15 @@ def of_host_rows(
     num_rows, d, device_tuning = y.size, x.shape[-1], tuning.current()
     labels = chunks.RowView(np.asarray(y), y.ndim)
     masses = None if weights is None else chunks.RowView(np.asarray(weights), y.ndim)
+    is_long = family.multiplies_features(d) >= _MIN_BLAS_FEATURES and dtype.itemsize == 8
+    uses_blas = is_long and device_tuning is tuning.CPU
     if is_sparse(x):  # every chunk's statistics are dense, so chunks must be worth that
         plan = sparse.schedule(x, num_rows, min_entries=4 * num_classes * d)
     else:
         rows = chunks.RowView(np.asarray(x), y.ndim)
         max_rows = min(rows.max_chunk_rows, chunks.COPY_BYTES // 4)  # labels are copied
+        if uses_blas:
+            max_rows = _BLAS_CHUNK_VALUES // d
         max_rows = max(max_rows, 2 * family.tile_rows(num_classes, d, tuning.CPU))
         plan = chunks.schedule(num_rows, 4 * d * dtype.itemsize, max_rows)
 
@@ -154,7 +164,7 @@ def of_host_rows(
     def of_span(span: slice) -> Statistics:
         values = sparse.rows_of(x, span) if is_sparse(x) else rows[span]
         part = TrainingData(values, labels[span], None if masses is None else masses[span])
-        if is_sparse(x) or num_rows * d <= _MAX_UNCOMPILED_VALUES:
+        if is_sparse(x) or uses_blas or num_rows * d <= _MAX_UNCOMPILED_VALUES:
             statistics = _in_numpy(family, part, num_classes)
         else:
             statistics = in_jax(part, span)
@@ -163,4 +173,5 @@ def of_host_rows(
         return statistics
 
     parts = chunks.map_chunks(of_span, plan, x64=dtype.itemsize == 8, progress=progress)
-    return reduce(Statistics.merge, parts)
+    with one_blas_thread() if uses_blas and plan.threads > 1 else nullcontext():
+        return reduce(Statistics.merge, parts)

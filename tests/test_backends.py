@@ -54,7 +54,7 @@ def usual(structure, n=ROWS):
 @each_structure
 def test_the_back_end_asked_for_gives_the_answer(each_backend, structure):
     p, x = usual(structure)
-    program, _ = p.model()._scorer.program("label", jnp.asarray(x))
+    program = p.model()._scorer.job("label", jnp.asarray(x)).program
     assert (program.fused is None) == (each_backend == "xla")
     ruined = jax.tree.map(
         lambda leaf: leaf * jnp.nan if leaf.dtype == jnp.float32 else leaf, program.form

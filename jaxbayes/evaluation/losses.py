@@ -8,8 +8,7 @@ import jax.numpy as jnp
 
 from jaxbayes.classifier import BayesClassifier, require_model
 from jaxbayes.evaluation import closed_form, monte_carlo
-from jaxbayes.families.base import check_number
-from jaxbayes.inputs import nan_unless
+from jaxbayes.inputs import check_number, nan_unless
 from jaxbayes.kernels import tuning
 
 # Up to 2.5e9 rows. Past that, rounding in float32 would rival the standard error.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar
 
 import jax
 import numpy as np
@@ -108,6 +108,10 @@ class Family(ABC):
         """Which columns have no natural zero, and so may be centred. The others are counted."""
         return np.zeros(num_features, bool)
 
+    def multiplies_features(self, num_features: int) -> int:
+        """The side of the scatter matrix in its statistics, or 0."""
+        return 0
+
     def tile_rows(self, num_classes: int, num_features: int, tuning: Tuning) -> int:
         """How many rows to summarize at once."""
         return rows_per_tile(num_features, num_classes, 16, tuning)
@@ -116,7 +120,8 @@ class Family(ABC):
         if not isinstance(statistics, kind) or any(
             getattr(statistics, name) != value for name, value in fields.items()
         ):
-            raise ValueError(f"{self} cannot use statistics of {statistics.describe()}")
+            wanted = f"{type(self).__name__}({', '.join(map(repr, fields.values()))})"
+            raise ValueError(f"{wanted} cannot use statistics of {statistics.describe()}")
         return statistics
 
 
@@ -124,19 +129,6 @@ def rows_per_tile(values_per_row: int, num_classes: int, merge_cost: int, tuning
     """`merge_cost` is how many rows of every class it takes to outweigh merging a tile."""
     rows = tuning.tile_rows(values_per_row + (0 if tuning.scatter_adds else num_classes), 2)
     return max(rows, floor_power_of_two(merge_cost * num_classes))
-
-
-def check_choice(name: str, value: Any, choices: Any) -> None:
-    if value not in get_args(choices):
-        raise ValueError(f"{name} is {value!r}; use one of {get_args(choices)}")
-
-
-def check_number(name: str, option: Any, least: float, most: float) -> Any:
-    value = as_parameter(option, name)
-    if value.ndim:
-        raise ValueError(f"{name} has shape {value.shape}; pass one number, or use jax.vmap")
-    is_good = (value >= least) & (value <= most) & namespace(value).isfinite(value)
-    return require(is_good, lambda: f"{name} must be in [{least}, {most}], not {value}")
 
 
 def check_alpha(option: Any) -> Any:

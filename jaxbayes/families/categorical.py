@@ -14,16 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbayes.arrays import divide, frozen, namespace
-from jaxbayes.families.base import (
-    Family,
-    Missing,
-    Statistics,
-    alpha_by_feature,
-    check_alpha,
-    check_choice,
-)
+from jaxbayes.families.base import Family, Missing, Statistics, alpha_by_feature, check_alpha
 from jaxbayes.families.draws import draw_categories
 from jaxbayes.families.groups import Groups
+from jaxbayes.inputs import check_choice
 from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.table import Table, is_code
 from jaxbayes.priors import log_of, plain

@@ -8,17 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbayes.arrays import divide, frozen, namespace
-from jaxbayes.families.base import (
-    Family,
-    Missing,
-    Statistics,
-    alpha_by_feature,
-    check_alpha,
-    check_choice,
-)
+from jaxbayes.arrays import divide, frozen, is_certain, namespace, select, weighted
+from jaxbayes.families.base import Family, Missing, Statistics, alpha_by_feature, check_alpha
 from jaxbayes.families.groups import Groups
-from jaxbayes.inputs import is_sparse
+from jaxbayes.inputs import check_choice, is_sparse
 from jaxbayes.kernels.counts import Counts, Reading, Terms, without_duplicates
 from jaxbayes.kernels.forms import Choice, pytree
 from jaxbayes.scoring import DiscreteLikelihood, KernelLikelihood, Request
@@ -73,7 +66,9 @@ class CountFamily(Family):
             if is_sparse(x):
                 return groups.sparse_sums(x, values, weights)  # type: ignore[union-attr]
             w = weights[:, None]
-            return groups.sums(w * xp.where((w == 0) & xp.isnan(values), 0, values))
+            if not is_certain(w > 0):
+                values = xp.where((w == 0) & xp.isnan(values), 0, values)
+            return groups.sums(weighted(w, values))
 
         weight = groups.sums(weights)
         observed = weight[:, None]
@@ -85,7 +80,7 @@ class CountFamily(Family):
         if reading.kind == "presence" and is_sparse(x):
             absences = _less(observed, totals)
         elif reading.kind == "presence":
-            absences = sums(xp.where(xp.isnan(cells), 0, 1 - values))
+            absences = sums(select(cells == cells, 1 - values, 0))
         return CountStatistics(weight, totals, observed, absences, reading.kind)
 
     def estimate(self, statistics: Any) -> KernelLikelihood:

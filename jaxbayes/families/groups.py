@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbayes.arrays import is_certain, weighted
 from jaxbayes.kernels.class_sums import class_outer_products, class_sums, heaviest_rows
 from jaxbayes.kernels.tuning import Tuning
 
@@ -14,6 +15,10 @@ class DeviceGroups(NamedTuple):
     y: jax.Array
     num_classes: int
     tuning: Tuning
+
+    def of_each_row(self, values: jax.Array) -> jax.Array:
+        """(K, ...) -> (n, ...)"""
+        return values[self.y]
 
     def sums(self, values: jax.Array) -> jax.Array:
         """(n, ...) -> (K, ...)"""
@@ -34,7 +39,7 @@ class DeviceGroups(NamedTuple):
 
 
 class HostGroups:
-    """The same in NumPy, for sparse rows and for data too small to be worth compiling for."""
+    """The same in NumPy, for sparse or very long rows, and for data too small to compile for."""
 
     def __init__(self, y: np.ndarray, num_classes: int):
         from scipy.sparse import csc_array
@@ -45,6 +50,9 @@ class HostGroups:
 
     def _rows_by_class(self) -> list[np.ndarray]:
         return np.split(self._members.indices, self._members.indptr[1:-1])
+
+    def of_each_row(self, values: np.ndarray) -> np.ndarray:
+        return values.take(self.y, axis=0)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         return self._members @ values
@@ -57,9 +65,16 @@ class HostGroups:
         return (members @ type(rows)((values, rows.indices, rows.indptr), rows.shape)).toarray()
 
     def outer_products(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.stack([(weights[i, None] * rows[i]).T @ rows[i] for i in self._rows_by_class()])
+        products = np.empty((self.num_classes, rows.shape[1], rows.shape[1]))
+        for i, out in zip(self._rows_by_class(), products, strict=True):
+            members = rows.take(i, axis=0)
+            np.matmul(weighted(weights.take(i)[:, None], members).T, members, out=out)
+        return products
 
     def heaviest(self, weights: np.ndarray) -> np.ndarray:
+        if is_certain(weights == 1):
+            firsts = self._members.indices.take(self._members.indptr[:-1], mode="clip")
+            return firsts[:, None]
         anywhere = np.zeros(weights.shape[1], int)
         return np.stack(
             [i[weights[i].argmax(axis=0)] if len(i) else anywhere for i in self._rows_by_class()]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from jaxbayes.classifier import BayesClassifier
 from jaxbayes.grid import precision
 from jaxbayes.grid.mesh import evaluate_mesh
 from jaxbayes.grid.views import view_of
-from jaxbayes.inputs import AnyArray, as_array, eagerly, float_dtype, is_traced
+from jaxbayes.inputs import AnyArray, as_array, check_choice, eagerly, float_dtype, is_traced
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.program import Program
 from jaxbayes.kernels.reductions import label_dtype
@@ -52,8 +52,7 @@ def decision_grid(
     >>> jb.decision_grid(model, xs=[0.0, 1.5, 3.0], ys=[0.0, 1.0]).tolist()
     [[0, 0, 1], [0, 1, 1]]
     """
-    if output not in get_args(BatchOutput):
-        raise ValueError(f"output is {output!r}; use one of {get_args(BatchOutput)}")
+    check_choice("output", output, BatchOutput)
     if output == "log_density" and isinstance(model, BayesClassifier):
         require_density(model.likelihood)
     named = {"xs": xs, "ys": ys} if zs is None else {"xs": xs, "ys": ys, "zs": zs}
@@ -80,8 +79,9 @@ def decision_grid(
                 view = view_of(precision.widened(model), len(axes), features, at)
 
     with eagerly(x64=x64):
-        program, centres_in_float64 = view._scorer.program(output, vectors[0])
-    with eagerly(x64=x64 or centres_in_float64):
+        job = view._scorer.job(output, vectors[0])
+    program = job.program
+    with eagerly(x64=x64 or job.centres_in_float64):
         if out is None and not progress and program.tuning is not tuning.CPU:
             return evaluate_mesh(program, vectors, dtype)
         # NumPy's large buffers get huge pages, so they fill several times faster than XLA's.
@@ -137,7 +137,7 @@ def _under_tracing(
     shape, dtype = _result_type(view, axes, output)
     require_memory(shape, dtype)
     view, vectors = precision.centred(view, axes, _real_dtype(view, axes))
-    return evaluate_mesh(view._scorer.program(output, vectors[0])[0], vectors, dtype)
+    return evaluate_mesh(view._scorer.job(output, vectors[0]).program, vectors, dtype)
 
 
 def _fill(

@@ -2,9 +2,11 @@
 
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import jax
+
+from jaxbayes.inputs import check_choice
 
 Backend = Literal["auto", "xla", "mosaic", "interpreter"]
 
@@ -32,8 +34,7 @@ def use_backend(backend: Backend) -> AbstractContextManager[Any]:
     ...     jb.from_gaussians([[0.0], [2.0]], [[1.0]]).predict([[1.5]]).tolist()
     [1]
     """
-    if backend not in get_args(Backend):
-        raise ValueError(f"backend is {backend!r}; use one of {get_args(Backend)}")
+    check_choice("backend", backend, Backend)
     return _requested(backend)
 
 

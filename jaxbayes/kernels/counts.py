@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.scipy.special import gammaln
 
-from jaxbayes.arrays import namespace
+from jaxbayes.arrays import as_dtype, namespace, select
 from jaxbayes.kernels.forms import Form, pytree
 from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tuning import Tuning
@@ -37,6 +37,10 @@ class Reading:
         """Whether a sparse matrix stays sparse."""
         return self.threshold is None or bool(self.threshold >= 0)
 
+    def is_elaborate(self) -> bool:
+        """Whether good cells are changed, and not only checked."""
+        return self.kind == "presence" or self.skips_nan
+
     def __call__(self, cells: Any) -> Any:
         """The values that are scored: NaN for an impossible cell, and 0 for a missing one."""
         xp = namespace(cells)
@@ -49,11 +53,11 @@ class Reading:
         if self.threshold is not None:
             is_present = cells > xp.asarray(self.threshold, cells.dtype)
             # The fused kernel runs this too, and Mosaic has no `isfinite`.
-            values = xp.where(xp.abs(cells) < np.inf, is_present.astype(cells.dtype), np.nan)
+            values = select(xp.abs(cells) < np.inf, is_present.astype(cells.dtype), np.nan)
         else:
             values = cells if self.kind == "count" else xp.where(cells > 1, 1, cells)
             # Finite and not negative. Unlike a pair of comparisons, XLA vectorises this one.
-            values = xp.where(cells - xp.abs(cells) == 0, values, np.nan)
+            values = select(cells - xp.abs(cells) == 0, values, np.nan)
         return xp.where(xp.isnan(cells), 0, values) if self.skips_nan else values
 
 
@@ -83,11 +87,13 @@ class Counts(Form):
     bias: jax.Array
     with_factorials: bool = field(metadata={"static": True})  # whether to subtract log x!
 
-    starts_elementwise = True
+    @property
+    def linear_in(self) -> tuple[str, ...]:
+        return ("terms",) if self.vetoes is None else ()
 
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         product = partial(class_products, tuning=tuning)
-        return self._scores(x.astype(self.bias.dtype), product, gammaln)
+        return self._scores(as_dtype(x, self.bias.dtype), product, gammaln)
 
     def sparse_scores(self, rows: Any) -> np.ndarray:
         """(K, rows) for a CSR matrix. The form's leaves must be NumPy arrays."""

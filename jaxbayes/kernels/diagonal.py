@@ -62,7 +62,9 @@ class ExpandedDiagonal(ScalarForm):
     quadratic: jax.Array  # (K, d)
     bias: jax.Array
 
-    starts_elementwise = True
+    @property
+    def linear_in(self) -> tuple[str, ...]:
+        return ("linear", "quadratic")
 
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         u = centred(x, self.centre, self.bias) * self.scale[None]

@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
+from jaxbayes.arrays import as_dtype, namespace
 from jaxbayes.kernels.tuning import Tuning
 
 T = TypeVar("T")
@@ -30,8 +30,12 @@ class Form(ABC):
     """
 
     bias: jax.Array  # (K,), added to each class's score
-    # Whether `scores` reads the rows only in an elementwise pass that feeds a product.
-    starts_elementwise: ClassVar[bool] = False
+
+    @property
+    def linear_in(self) -> tuple[str, ...]:
+        """If the scores are products of tables (K, ...) with an elementwise function of the rows,
+        the fields that hold those tables."""
+        return ()
 
     @abstractmethod
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
@@ -73,8 +77,9 @@ class Choice:
 
     @classmethod
     def first_accurate(cls, candidates: Sequence[tuple[Form, jax.Array]], last: Form) -> "Choice":
-        verdicts = jnp.stack([*(accurate for _, accurate in candidates), jnp.array(True)])
-        return cls((*(form for form, _ in candidates), last), lax.argmax(verdicts, 0, jnp.int32))
+        xp = namespace(candidates[0][1])
+        verdicts = xp.stack([*(accurate for _, accurate in candidates), xp.array(True)])
+        return cls((*(form for form, _ in candidates), last), verdicts.argmax().astype(np.int32))
 
 
 @pytree
@@ -126,8 +131,8 @@ class Given(Form):
 
 def centred(x: jax.Array, centre: jax.Array, like: jax.Array) -> jax.Array:
     """`x - centre` in the centre's dtype, which may be wider, then narrowed to that of `like`."""
-    difference = x.astype(centre.dtype) - lax.expand_dims(centre, range(x.ndim - centre.ndim))
-    return difference.astype(like.dtype)
+    difference = as_dtype(x, centre.dtype) - centre[(None,) * (x.ndim - centre.ndim)]
+    return as_dtype(difference, like.dtype)
 
 
 def scalars(array: jax.Array, k: int | jax.Array) -> tuple[jax.Array, ...]:

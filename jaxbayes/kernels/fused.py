@@ -8,13 +8,12 @@ from jax import lax
 
 from jaxbayes.kernels import backends, packing
 from jaxbayes.kernels.forms import Choice, Form, centred, pytree, total
-from jaxbayes.kernels.reductions import Output, reduce_scores
+from jaxbayes.kernels.reductions import RELATIVE, Output, reduce_scores
 from jaxbayes.kernels.tiles import Rows, map_rows
 from jaxbayes.kernels.tuning import Tuning
 
 # The copy engine reads rows that are a multiple of 16 bytes long.
 _FEATURE_MULTIPLE = 4
-_RELATIVE_OUTPUTS = ("label", "proba", "log_proba", "risk")
 
 
 @pytree
@@ -32,7 +31,7 @@ class Fused:
             if backend == "auto":
                 return None
             raise backends.refusal(backend, reason)
-        fused = _pack(choice.forms[0], choice.index, is_relative=output in _RELATIVE_OUTPUTS)
+        fused = _pack(choice.forms[0], choice.index, is_relative=output in RELATIVE)
         can_refuse = backend != "auto" and not isinstance(fused.is_accurate, jax.core.Tracer)
         if can_refuse and not fused.is_accurate:
             reason = "the classes differ too much in place, scale or support for float32 accuracy"

@@ -17,7 +17,9 @@ class Linear(ScalarForm):
     weights: jax.Array  # (K, d)
     bias: jax.Array
 
-    starts_elementwise = True
+    @property
+    def linear_in(self) -> tuple[str, ...]:
+        return ("weights",)
 
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
         rows = centred(x, self.centre, self.bias)

@@ -1,9 +1,12 @@
 """Matrix products, at full precision and in the shape that the device runs fastest."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxbayes.arrays import namespace, product
 from jaxbayes.kernels.tuning import Tuning
 
 
@@ -12,8 +15,8 @@ def contract(subscripts: str, *operands: jax.Array) -> jax.Array:
     return jnp.einsum(subscripts, *operands, precision=lax.Precision.HIGHEST)
 
 
-def class_products(weights: jax.Array, rows: jax.Array, tuning: Tuning) -> jax.Array:
-    """(K, d), (n, d) -> (K, n)"""
+def class_products(weights: Any, rows: Any, tuning: Tuning) -> Any:
+    """(K, d), (n, d) -> (K, n), in JAX or NumPy."""
     if len(weights) <= tuning.vector_products:
-        return jnp.stack([contract("nd,d->n", rows, each) for each in weights])
-    return contract("kd,nd->kn", weights, rows)
+        return namespace(rows).stack([product(rows, each) for each in weights])
+    return product(weights, rows.T)

@@ -10,12 +10,19 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
+from jaxbayes.kernels.contrast import contrasted
 from jaxbayes.kernels.forms import Choice, Form, ScalarForm, pytree
 from jaxbayes.kernels.fused import Fused
 from jaxbayes.kernels.linear import Linear
-from jaxbayes.kernels.reductions import Output, label_dtype, reduce_scores, running_maximum
+from jaxbayes.kernels.reductions import (
+    RELATIVE,
+    Output,
+    label_dtype,
+    reduce_scores,
+    running_maximum,
+)
 from jaxbayes.kernels.shards import Layout, automatic_devices, map_shards
-from jaxbayes.kernels.tiles import Rows, map_rows, map_rows_differentiably
+from jaxbayes.kernels.tiles import Rows, TileFunction, map_rows, map_rows_differentiably
 from jaxbayes.kernels.tuning import Tuning
 from jaxbayes.kernels.uncentred import uncentred_if_accurate
 
@@ -23,6 +30,7 @@ from jaxbayes.kernels.uncentred import uncentred_if_accurate
 _SMALL_WORK = 2**17
 # Scalar code pays for its compile time only when there are rows enough to fill its vectors.
 _MIN_UNROLLED_ROWS = 256
+_MAX_PICKED_APART = 20
 # Left to choose, XLA keeps rows of so few multiply-adds that its one loop is bound by memory, and
 # calls with too few rows to repay compiling a kernel.
 _MAX_MEMORY_BOUND_WORK = 128
@@ -45,6 +53,25 @@ class Program:
         if tuning.backend == "xla" or (tuning.backend == "auto" and _is_memory_bound(form)):
             return cls(form, loss, output, tuning)
         return cls(form, loss, output, tuning, Fused.of(form, output, tuning.backend))
+
+    @property
+    def fastest_form(self) -> Form:
+        return self.form.forms[0] if isinstance(self.form, Choice) else self.form
+
+    @property
+    def is_argmax(self) -> bool:
+        return self.output == "label" and self.loss is None
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.fastest_form.bias) if self.loss is None else self.loss.shape[1]
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        """For one row."""
+        if self.output in ("label", "log_density"):
+            return ()
+        return (self.num_actions,) if self.output == "risk" else self.fastest_form.bias.shape
 
 
 @jax.jit
@@ -131,7 +158,7 @@ def _run(program: Program, rows: Rows) -> jax.Array:
 
     def kernels() -> jax.Array:
         result = fused.run(program.output, program.loss, program.tuning, rows)
-        return result if rows.offset is None else _narrow(program, result)
+        return _narrow(program, result) if rows.is_chunk else result
 
     def where_accurate() -> jax.Array:
         return lax.cond(fused.is_accurate, kernels, xla)
@@ -170,11 +197,7 @@ def _compact(program: Program) -> Program:
 
 
 def _narrow(program: Program, result: jax.Array) -> jax.Array:
-    if program.output != "label":
-        return result
-    form = program.form.forms[0] if isinstance(program.form, Choice) else program.form
-    actions = len(form.bias) if program.loss is None else program.loss.shape[1]
-    return result.astype(label_dtype(actions))
+    return result.astype(label_dtype(program.num_actions)) if program.output == "label" else result
 
 
 def _work(form: ScalarForm) -> int:
@@ -188,8 +211,12 @@ def _is_memory_bound(form: Form | Choice) -> bool:
 
 def fuses(form: ScalarForm, program: Program) -> bool:
     """Whether labels come from one loop of scalar code."""
-    is_map_rule = program.output == "label" and program.loss is None
-    return is_map_rule and _work(form) <= program.tuning.fused_terms
+    return program.is_argmax and _work(form) <= program.tuning.fused_terms
+
+
+def is_one_loop(program: Program) -> bool:
+    form = program.fastest_form
+    return isinstance(form, ScalarForm) and fuses(form, program)
 
 
 def _unrolls_all_classes(form: ScalarForm, program: Program) -> bool:
@@ -209,25 +236,18 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
     ):
         return _run_choice(uncentred_if_accurate(form), program, rows, differentiable)
     num_rows, d = rows.shape
-    height = tuning.tile_rows(form.scratch_per_row(d), tuning.spread if rows.offset is None else 1)
-    scores, copies = partial(form.scores, tuning=tuning), not form.starts_elementwise
+    height = tuning.tile_rows(form.scratch_per_row(d), 1 if rows.is_chunk else tuning.spread)
 
     def narrow(result: jax.Array) -> jax.Array:
-        return result if rows.offset is None else _narrow(program, result)
+        return _narrow(program, result) if rows.is_chunk else result
 
-    if isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS:
-        if fuses(form, program):
-            # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
-            height = (
-                num_rows
-                if rows.offset is None
-                else tuning.tile_rows(d, times=tuning.spread // 4 or 1)
-            )
-            return map_rows(lambda x: narrow(running_maximum(_unrolled(form, x))), rows, height)
-        if _unrolls_all_classes(form, program):
-            scores, copies = partial(_unrolled_scores, form), True
-        elif form.unrolls(tuning):
-            scores, copies = partial(scores_class_by_class, form), True
+    is_scalar = isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS
+    if is_scalar and fuses(form, program) and not _is_one_long_product(form, rows):
+        # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
+        height = tuning.tile_rows(d, times=2) if rows.is_chunk else num_rows
+        return map_rows(lambda x: narrow(running_maximum(_unrolled(form, x))), rows, height)
+
+    scores, copies = _tile_scores(form, program, is_scalar)
 
     def tile_result(x: jax.Array) -> jax.Array:
         return narrow(reduce_scores(program.output, scores(x), program.loss, tuning))
@@ -235,6 +255,22 @@ def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) ->
     if differentiable:
         return map_rows_differentiably(tile_result, rows, height)
     return map_rows(tile_result, rows, height, copies)
+
+
+def _is_one_long_product(form: Form, rows: Rows) -> bool:
+    """Scalar code needs a copy of each tile of a chunk, and picks long rows apart slowly."""
+    return rows.is_chunk and isinstance(form, Linear) and form.terms > _MAX_PICKED_APART
+
+
+def _tile_scores(form: Any, program: Program, is_scalar: bool) -> tuple[TileFunction, bool]:
+    """(rows, d) -> (K, rows), and whether that wants a copy of the tile."""
+    tuning = program.tuning
+    if is_scalar and _fuses_all(form, tuning):
+        return partial(_unrolled_scores, form), True
+    if is_scalar and form.unrolls(tuning):
+        return partial(scores_class_by_class, form), True
+    halves = program.output in RELATIVE and tuning.vector_products
+    return partial((contrasted(form) if halves else form).scores, tuning=tuning), not form.linear_in
 
 
 def _unrolled(form: ScalarForm, x: jax.Array) -> list[jax.Array]:

@@ -1,25 +1,30 @@
 """From a tile of scores (classes, rows) to what the caller asked for (rows, ...).
 
-A row with a NaN score, or with no finite best one, gets label -1 and NaN posteriors.
+A row with a NaN score, or with no finite best one, gets label -1 and NaN posteriors. Posteriors,
+and labels among few classes, can also be had from NumPy scores.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxbayes.arrays import frozen, namespace, product, raised, select
 from jaxbayes.kernels.forms import total
-from jaxbayes.kernels.products import contract
 from jaxbayes.kernels.tiles import materialised
 from jaxbayes.kernels.tuning import Tuning, floor_power_of_two
 
 Output = Literal["label", "proba", "log_proba", "risk", "scores", "log_density", "distance"]
+# Those that depend only on the differences among a row's scores.
+RELATIVE: tuple[Output, ...] = ("label", "proba", "log_proba", "risk")
 
+# Below these, a reduction or a product of its own is all overhead.
 _MAX_WRITTEN_OUT = 8
+_MAX_WRITTEN_OUT_TERMS = 16
 
 
 def label_dtype(num_actions: int) -> np.dtype:
@@ -29,17 +34,18 @@ def label_dtype(num_actions: int) -> np.dtype:
 
 def running_maximum(scores: Sequence[jax.Array]) -> jax.Array:
     """The index of the first best score. Unlike `argmax`, XLA fuses and vectorises this."""
-    best, label = scores[0], jnp.zeros(scores[0].shape, jnp.int32)
+    xp = namespace(scores[0])
+    best, label = scores[0], xp.zeros(scores[0].shape, np.int32)
     for k, score in enumerate(scores[1:], start=1):
-        label = jnp.where(score > best, k, label)
-        best = jnp.maximum(score, best)
-    return jnp.where(jnp.isfinite(best), label, -1)
+        label = raised(label, k, where=score > best)
+        best = xp.maximum(score, best)
+    return select(xp.isfinite(best), label, -1)
 
 
 def first_maximum(scores: jax.Array, tuning: Tuning) -> jax.Array:
     """As `running_maximum`, for any number of classes."""
     if len(scores) <= tuning.unrolled_classes:
-        return running_maximum(jnp.unstack(scores))
+        return running_maximum(namespace(scores).unstack(scores))
     # Two plain reductions are three times faster on a CPU than argmax's paired one. They must
     # see the same bits, and XLA may round differently if it repeats the arithmetic in each.
     return materialised(_two_pass_maximum, scores)
@@ -53,29 +59,28 @@ def _two_pass_maximum(scores: jax.Array) -> jax.Array:
     return jnp.where(jnp.isfinite(best[0]), candidates.min(axis=0).astype(jnp.int32), -1)
 
 
-def _over_classes(
-    pairwise: Callable[..., jax.Array], whole: Callable[..., jax.Array], values: jax.Array
-) -> jax.Array:
-    """A reduction (K, n) -> (1, n). Written out, a short one fuses with its neighbours."""
+def _over_classes(pairwise: Any, values: jax.Array) -> jax.Array:
+    """A ufunc's reduction, (K, n) -> (1, n). Written out, a short one fuses with its neighbours."""
     if len(values) <= _MAX_WRITTEN_OUT:
-        return reduce(pairwise, jnp.unstack(values))[None]
-    return whole(values, axis=0, keepdims=True)
+        return reduce(pairwise, values)[None]
+    return pairwise.reduce(values, axis=0, keepdims=True)
 
 
 def _odds(scores: jax.Array) -> jax.Array:
     """Each class's posterior over the best one's."""
-    return jnp.exp(scores - _over_classes(jnp.maximum, jnp.max, lax.stop_gradient(scores)))
+    xp = namespace(scores)
+    return xp.exp(scores - _over_classes(xp.maximum, frozen(scores)))
 
 
 def _proba(scores: jax.Array) -> jax.Array:
     odds = _odds(scores)
-    return odds / _over_classes(jnp.add, jnp.sum, odds)
+    return odds / _over_classes(namespace(odds).add, odds)
 
 
 def _expected(loss: jax.Array, masses: jax.Array) -> jax.Array:
-    if loss.size <= _MAX_WRITTEN_OUT**2 // 4:  # a product this small is all overhead
+    if loss.size <= _MAX_WRITTEN_OUT_TERMS:
         return total(costs[:, None] * mass[None] for costs, mass in zip(loss, masses, strict=True))
-    return contract("ka,kn->an", loss, masses)
+    return product(loss.T, masses)
 
 
 def _risk(scores: jax.Array, loss: jax.Array | None) -> jax.Array:

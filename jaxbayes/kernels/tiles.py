@@ -16,7 +16,7 @@ TileFunction = Callable[[jax.Array], jax.Array]
 class Rows(NamedTuple):
     """Rows to be read a tile at a time. Only the first `valid` of them need an answer."""
 
-    values: jax.Array  # (n, d), or flat with the first row at `offset`
+    values: jax.Array  # (n, d); or for a chunk, flat from `offset` on, or (d, at least n)
     shape: tuple[int, int]
     valid: int | jax.Array
     offset: jax.Array | None = None
@@ -25,9 +25,14 @@ class Rows(NamedTuple):
     def of(cls, x: jax.Array) -> "Rows":
         return cls(x, (x.shape[0], x.shape[1]), len(x))
 
+    @property
+    def is_chunk(self) -> bool:
+        """Whether these are host rows that a CPU reads, while its other cores read others."""
+        return self.offset is not None
+
     def tile_height(self, wanted: int) -> int:
-        """A height that is safe to read: a flat buffer is either half full or has room to spare."""
-        return min(wanted, self.shape[0] if self.offset is None else max(self.shape[0] // 2, 1))
+        """A height that is safe to read: a chunk is either half full or has room to spare."""
+        return min(wanted, max(self.shape[0] // 2, 1) if self.is_chunk else self.shape[0])
 
     def locate(self, index: int | jax.Array, height: int) -> tuple[jax.Array, jax.Array]:
         """A tile's first row, and where that is stored.
@@ -35,15 +40,21 @@ class Rows(NamedTuple):
         The last tile overlaps the one before, so there is one loop body and no padded copy.
         """
         start = jnp.maximum(jnp.minimum(index * height, self.valid - height), 0).astype(jnp.int32)
-        return start, start if self.offset is None else self.offset + start * self.shape[1]
+        return start, self.offset + start * self.shape[1] if self.values.ndim == 1 else start
 
     def read(self, position: jax.Array, height: int) -> jax.Array:
-        """The values of `height` rows, shaped or flat as they are stored."""
-        return take(self.values, position, height * (1 if self.offset is None else self.shape[1]))
+        """The values of `height` rows, as they are stored."""
+        if self.values.ndim == 1:
+            return take(self.values, position, height * self.shape[1])
+        return take(self.values, position, height, axis=int(self.is_chunk))
+
+    def shaped(self, values: jax.Array) -> jax.Array:
+        """What `read` gave, as (height, d)."""
+        return values.T if self.is_chunk and values.ndim == 2 else values.reshape(-1, self.shape[1])
 
 
-def take(array: jax.Array, start: int | jax.Array, length: int) -> jax.Array:
-    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
+def take(array: jax.Array, start: int | jax.Array, length: int, axis: int = 0) -> jax.Array:
+    return lax.dynamic_slice_in_dim(array, start, length, axis, allow_negative_indices=False)
 
 
 def materialised(function: TileFunction, operand: jax.Array) -> jax.Array:
@@ -68,13 +79,12 @@ def map_rows(function: TileFunction, rows: Rows, height: int, copies: bool = Tru
     On a CPU each tile is copied first, unless `copies` is false: for a function that starts with
     an elementwise pass of its own, which can then read the rows where they are.
     """
-    num_rows, d = rows.shape
-    height = rows.tile_height(height)
-    if height == num_rows and rows.offset is None:
+    num_rows, height = rows.shape[0], rows.tile_height(height)
+    if height == num_rows and not rows.is_chunk:
         return function(rows.values)
 
     # Jitted so that it is traced once, though its shape is asked for twice before it runs.
-    of_values = jax.jit(lambda values: function(values.reshape(height, d)), inline=True)
+    of_values = jax.jit(lambda values: function(rows.shaped(values)), inline=True)
     on_cpu = partial(_in_conditional, of_values) if copies else of_values
 
     # On a CPU, scalar code that is fused with a dynamic slice is not vectorised, nor is a copy that

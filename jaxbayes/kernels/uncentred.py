@@ -1,15 +1,15 @@
-"""Linear scores as one bare product, for devices where centring is a pass over memory."""
+"""Linear scores as one bare product, for where centring would be a pass over memory."""
 
 import jax
-import jax.numpy as jnp
 
+from jaxbayes.arrays import as_dtype
 from jaxbayes.kernels.forms import Choice, Form, pytree
 from jaxbayes.kernels.linear import Linear
-from jaxbayes.kernels.products import contract
+from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tuning import Tuning
 
-# The most roundings that may be added to a score's error.
-_MAX_GROWTH = 64.0
+# By bytes in a float, the most roundings that may be added to a score's error.
+_MAX_GROWTH = {4: 64.0, 8: 1e5}
 
 
 @pytree
@@ -19,8 +19,13 @@ class Uncentred(Form):
     weights: jax.Array  # (K, d)
     bias: jax.Array
 
+    @property
+    def linear_in(self) -> tuple[str, ...]:
+        return ("weights",)
+
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
-        return contract("kd,nd->kn", self.weights, x.astype(self.bias.dtype)) + self.bias[:, None]
+        rows = as_dtype(x, self.bias.dtype)
+        return class_products(self.weights, rows, tuning) + self.bias[:, None]
 
     def scratch_per_row(self, num_features: int) -> int:
         return num_features // 4 + len(self.bias)  # rows are copied only if there are many tiles
@@ -30,5 +35,5 @@ def uncentred_if_accurate(form: Linear) -> Choice:
     """The centre moves into the bias if the terms that then cancel are small."""
     terms = form.weights * form.centre.astype(form.bias.dtype)[None]
     uncentred = Uncentred(form.weights, form.bias - terms.sum(axis=1))
-    is_accurate = jnp.abs(terms).sum(axis=1).max() <= _MAX_GROWTH
+    is_accurate = abs(terms).sum(axis=1).max() <= _MAX_GROWTH[terms.dtype.itemsize]
     return Choice.first_accurate([(uncentred, is_accurate)], form)

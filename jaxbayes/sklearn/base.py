@@ -227,11 +227,11 @@ class BayesEstimator(ClassifierMixin, BaseEstimator, ABC):
 
         is_narrow = x.dtype.kind in "fV" and x.dtype.itemsize < 8
         real = np.dtype(np.float32) if is_narrow else FLOAT64
-        shape = x.shape[:1] + scorer.result_type(output, x)[0]
-        out = np.empty(shape, self.classes_.dtype if is_label else real)
         with jax.enable_x64(not is_narrow or self._needs_float64):
+            job = scorer.job(output, x)
+            out = np.empty(x.shape[:1] + job.shape, self.classes_.dtype if is_label else real)
             if not isinstance(x, jax.Array):
-                return scorer.in_chunks(output, x, out, finish=finish)
+                return job.in_chunks(x, out, finish=finish)
             out[...] = finish(np.asarray(scorer(output, x)), slice(0, len(x)))
             return out
 

@@ -6,12 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxbayes.arrays import namespace
-from jaxbayes.families.base import Family, Missing, check_choice, check_number, rows_per_tile
+from jaxbayes.families.base import Family, Missing, rows_per_tile
 from jaxbayes.families.gaussian import rule
 from jaxbayes.families.gaussian.factors import Structure
 from jaxbayes.families.gaussian.incomplete import IncompleteGaussianLikelihood
 from jaxbayes.families.gaussian.statistics import GaussianStatistics
 from jaxbayes.families.groups import Groups
+from jaxbayes.inputs import check_choice, check_number
 from jaxbayes.kernels.class_sums import MAX_UNSORTED_FEATURES
 from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.tuning import Tuning, floor_power_of_two
@@ -63,6 +64,9 @@ class Gaussian(Family):
 
     def measured_columns(self, num_features: int) -> np.ndarray:
         return np.ones(num_features, bool)
+
+    def multiplies_features(self, num_features: int) -> int:
+        return 0 if self.structure == "diagonal" else num_features
 
     def tile_rows(self, num_classes: int, num_features: int, tuning: Tuning) -> int:
         is_full = self.structure == "full"

@@ -7,7 +7,7 @@ covariance. It needs only Cholesky factors, so it can be differentiated.
 
 from typing import Any, NamedTuple
 
-from jaxbayes.arrays import divide, frozen, namespace, while_loop
+from jaxbayes.arrays import divide, frozen, is_certain, namespace, select, while_loop
 from jaxbayes.families.gaussian.factors import (
     diagonal_of,
     identity_like,
@@ -50,7 +50,7 @@ def estimate(stats: GaussianStatistics, options: Options) -> GaussianLikelihood:
     else:
         is_used = deviation != 0
         whitener = inverse_cholesky(_covariances(stats, to_standard, is_used, sizes[:, 0], options))
-        whitener = xp.where(xp.broadcast_to(outer(is_used), whitener.shape), whitener, 0)
+        whitener = select(outer(is_used)[(None,) * (whitener.ndim - 2)], whitener, 0)
 
     return GaussianLikelihood(
         origin=xp.where(is_seen[None], stats.origin, origin),
@@ -62,6 +62,8 @@ def estimate(stats: GaussianStatistics, options: Options) -> GaussianLikelihood:
 
 
 def _blend(start: Any, end: Any, weight: Any) -> Any:
+    if is_certain(weight == 0):
+        return start
     return (1 - weight) * start + weight * end
 
 
@@ -99,7 +101,7 @@ def _covariances(
         return shrunk
 
     own = stats.per_class() * outer(to_standard)[None]
-    own = xp.where(outer(is_used)[None], own, identity[None])
+    own = select(outer(is_used)[None], own, identity[None])
     own = _blend(_blend(own, pooled[None], options.pooling), identity[None], options.shrinkage)
     variances = diagonal_of(own)
     # A class far wider than the pool has rounding to match.
@@ -133,6 +135,8 @@ def _ridge(correlation: Any, least: float) -> tuple[Any, Any]:
 
     no_ridge = xp.zeros_like(correlation, shape=())
     ridge, pivots = while_loop(is_unsafe, increase, (no_ridge, squared_pivots(correlation)))
+    if is_certain(ridge == 0):
+        return xp.zeros_like(pivots), pivots
     # On the other features it would only blur narrow classes, so try the redundant ones alone.
     sparing = xp.where(pivots < 100 * ridge, ridge, 0)
     spared_pivots = squared_pivots(correlation + xp.diag(sparing))

@@ -8,7 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbayes.arrays import divide, frozen, inner_products, namespace
+from jaxbayes.arrays import (
+    divide,
+    frozen,
+    is_certain,
+    largest_magnitudes,
+    namespace,
+    product,
+    select,
+    weighted,
+)
 from jaxbayes.families.base import Missing, Statistics
 from jaxbayes.families.gaussian.factors import Structure, diagonal_of, outer
 from jaxbayes.families.groups import Groups
@@ -50,20 +59,22 @@ class GaussianStatistics(Statistics):
         anchor = xp.take_along_axis(x, groups.heaviest(frozen(w)), axis=0)
         anchor = xp.where(observed > 0, frozen(anchor), 0)
 
-        spread = x - anchor[groups.y]
-        scale = frozen(xp.where(counts, xp.abs(spread), 0)).max(axis=0)
+        spread = x - groups.of_each_row(anchor)
+        scale = largest_magnitudes(select(counts, frozen(spread), 0))
         unit = xp.where(scale > 0, scale, 1)[None]
-        spread = xp.where(counts | (xp.abs(spread) < _FAR * unit), spread, 0) / unit
-        mean = divide(groups.sums(w * spread), observed)
-        spread -= mean[groups.y]
+        if not is_certain(counts):
+            spread = xp.where(counts | (xp.abs(spread) < _FAR * unit), spread, 0)
+        spread /= unit
+        mean = divide(groups.sums(weighted(w, spread)), observed)
+        spread -= groups.of_each_row(mean)
 
         match structure:
             case "full":
                 scatter = groups.outer_products(spread, weights)
             case "shared":
-                scatter = inner_products(w * spread, spread)
+                scatter = product(weighted(w, spread).T, spread)
             case "diagonal":
-                scatter = groups.sums(w * spread * spread)
+                scatter = groups.sums(weighted(w, spread) * spread)
         origin, rest = split(anchor)
         weight = observed[:, 0] if missing == "error" else groups.sums(weights)
         return cls(weight, observed, rows, origin, rest + mean * unit, scale, scatter, structure)
@@ -173,14 +184,14 @@ class GaussianStatistics(Statistics):
 
     def _scatter_of(self, gaps: Any, weights: Any) -> Any:
         """What one weighted point for each class, (K, d) from its mean, adds to the scatter."""
-        weighted = weights * gaps
+        heavy = weights * gaps
         match self.structure:
             case "full":
-                return weighted[:, :, None] * gaps[:, None, :]
+                return heavy[:, :, None] * gaps[:, None, :]
             case "shared":
-                return inner_products(weighted, gaps)
+                return product(heavy.T, gaps)
             case "diagonal":
-                return weighted * gaps
+                return heavy * gaps
 
     def _scatter_in(self, scale: Any) -> Any:
         ratio = divide(frozen(self.scale), scale)
