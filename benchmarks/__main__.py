@@ -38,6 +38,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         metavar=("ROWS", "FEATURES", "CLASSES"),
         help="in place of the suites' own; without --suite, for every model (grids: 2 features)",
     )
+    parser.add_argument("--min-rows", type=int, default=1, help="leave out smaller shapes")
     parser.add_argument("--seed", type=int, default=0, help="for data and random shapes")
     parser.add_argument("--draws", type=int, default=22, help="how many random shapes")
     parser.add_argument("--check", action="store_true", help="check the answers, and time nothing")

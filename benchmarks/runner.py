@@ -25,7 +25,8 @@ def select(options: Namespace) -> deque[Case]:
     cases: deque[Case] = deque()
 
     def is_wanted(key: Key) -> bool:
-        return key not in seen and all(getattr(key, name) in filters[name] for name in filters)
+        is_new = key not in seen and key.shape.rows >= options.min_rows
+        return is_new and all(getattr(key, name) in filters[name] for name in filters)
 
     for suite in options.suite:
         for case in SUITES[suite](settings):

@@ -1,4 +1,4 @@
-"""Keeping BLAS to one thread while our own threads fill the cores."""
+"""Keeping BLAS to one thread. Its others would compete with ours, even by spinning when idle."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,9 +7,15 @@ from threading import Lock
 
 from threadpoolctl import ThreadpoolController
 
-_controller = cache(ThreadpoolController)  # which searches all loaded libraries
 _lock, _limit = Lock(), ExitStack()
 _users = 0
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 (it has a BLAS of its own, and only loaded ones are found)
+
+    return ThreadpoolController()
 
 
 @contextmanager

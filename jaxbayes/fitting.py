@@ -1,6 +1,7 @@
 """Rows to statistics, and statistics to a classifier."""
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -8,11 +9,15 @@ import numpy as np
 
 from jaxbayes import summaries
 from jaxbayes.arrays import all_finite, on_device
+from jaxbayes.blas import one_blas_thread
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.base import Family, Statistics
 from jaxbayes.inputs import as_size, float_dtype, is_sparse, is_traced, nan_unless, require
 from jaxbayes.priors import as_log_prior, is_log_zero, log_of, without
 from jaxbayes.training_data import as_training_data
+
+# Statistics of this size wake BLAS's threads, which then spin for longer than the work took.
+_ONE_THREAD_VALUES = 2**12, 2**20
 
 
 def fit(
@@ -84,7 +89,9 @@ def estimate(family: Family, statistics: Statistics, *, priors: Any = None) -> B
 
 def estimate_on_host(family: Family, statistics: Statistics, priors: Any = None) -> BayesClassifier:
     """`estimate` in NumPy, in the statistics' own precision. The leaves are NumPy arrays."""
-    with np.errstate(all="ignore"):
+    values = max(leaf.size for leaf in jax.tree.leaves(statistics))
+    is_brief = _ONE_THREAD_VALUES[0] <= values <= _ONE_THREAD_VALUES[1]
+    with np.errstate(all="ignore"), one_blas_thread() if is_brief else nullcontext():
         return _checked(_estimate, family, statistics, priors)
 
 

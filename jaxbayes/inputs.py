@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbayes.arrays import namespace
+from jaxbayes.arrays import is_certain, namespace
 
 AnyArray = jax.Array | np.ndarray
 
@@ -116,7 +116,7 @@ def require(ok: Any, describe: Callable[..., str]) -> Any:
 
 
 def nan_unless(ok: Any, tree: Any) -> Any:
-    if ok is True:
+    if ok is True or is_certain(ok):
         return tree
     return jax.tree.map(lambda leaf: namespace(leaf).where(ok, leaf, np.nan), tree)
 

@@ -22,6 +22,7 @@ from jaxbayes.training_data import TrainingData, is_label, narrowed, raise_for_b
 
 # Up to this many values, NumPy is done before a compiled kernel could be called a few times.
 _MAX_UNCOMPILED_VALUES = 2**19
+_VALUES_PER_LABEL = 6  # what grouping a row costs
 # From so many features up, a float64 scatter matrix is most of the work. BLAS does only its
 # triangle, which XLA cannot.
 _MIN_BLAS_FEATURES = 96
@@ -121,8 +122,29 @@ def _in_numpy(family: Family, data: TrainingData, num_classes: int) -> Statistic
     with np.errstate(all="ignore"):  # bad values are named later
         weights = np.ones(len(y)) if weights is None else weights.astype(np.float64)
         y, weights = _checked(y, weights, num_classes)
-        rows = x if is_sparse(x) else np.ascontiguousarray(x, np.float64)
+        # Centring widens measurements, and saves a copy.
+        is_ready = is_sparse(x) or (
+            x.dtype == np.float32 and family.measured_columns(x.shape[1]).all()
+        )
+        rows = x if is_ready else x.astype(np.float64, copy=False)
         return family.summarize(rows, weights, HostGroups(y, num_classes))
+
+
+def _plan(
+    family: Family, rows: Any, num_classes: int, dtype: np.dtype
+) -> tuple[chunks.Schedule, bool]:
+    """The chunks of a CSR matrix or a `RowView`, and whether JAX summarizes them, not NumPy."""
+    num_rows, d = rows.shape
+    if is_sparse(rows):  # every chunk's statistics are dense, so chunks must be worth that
+        return sparse.schedule(rows, num_rows, min_entries=4 * num_classes * d), False
+    if num_rows * (d + _VALUES_PER_LABEL) <= _MAX_UNCOMPILED_VALUES:
+        return chunks.Schedule([slice(0, num_rows)], num_rows, threads=1), False
+    is_long = family.multiplies_features(d) >= _MIN_BLAS_FEATURES and dtype.itemsize == 8
+    uses_blas = is_long and tuning.current() is tuning.CPU
+    max_rows = min(rows.max_chunk_rows, chunks.COPY_BYTES // 4)  # labels are copied
+    max_rows = _BLAS_CHUNK_VALUES // d if uses_blas else max_rows
+    max_rows = max(max_rows, 2 * family.tile_rows(num_classes, d, tuning.CPU))
+    return chunks.schedule(num_rows, 4 * d * dtype.itemsize, max_rows), not uses_blas
 
 
 def of_host_rows(
@@ -131,20 +153,11 @@ def of_host_rows(
     """NumPy float64 statistics, from chunks that are summarized in at least `dtype`."""
     x, y, weights = data
     family = family.for_rows_of(x.dtype)
-    num_rows, d, device_tuning = y.size, x.shape[-1], tuning.current()
+    device_tuning = tuning.current()
     labels = chunks.RowView(np.asarray(y), y.ndim)
     masses = None if weights is None else chunks.RowView(np.asarray(weights), y.ndim)
-    is_long = family.multiplies_features(d) >= _MIN_BLAS_FEATURES and dtype.itemsize == 8
-    uses_blas = is_long and device_tuning is tuning.CPU
-    if is_sparse(x):  # every chunk's statistics are dense, so chunks must be worth that
-        plan = sparse.schedule(x, num_rows, min_entries=4 * num_classes * d)
-    else:
-        rows = chunks.RowView(np.asarray(x), y.ndim)
-        max_rows = min(rows.max_chunk_rows, chunks.COPY_BYTES // 4)  # labels are copied
-        if uses_blas:
-            max_rows = _BLAS_CHUNK_VALUES // d
-        max_rows = max(max_rows, 2 * family.tile_rows(num_classes, d, tuning.CPU))
-        plan = chunks.schedule(num_rows, 4 * d * dtype.itemsize, max_rows)
+    rows = x if is_sparse(x) else chunks.RowView(np.asarray(x), y.ndim)
+    plan, is_compiled = _plan(family, rows, num_classes, dtype)
 
     def in_jax(part: TrainingData, span: slice) -> Statistics:
         (centred, *vectors), origins = narrowed(family, part, num_classes, dtype)
@@ -164,14 +177,11 @@ def of_host_rows(
     def of_span(span: slice) -> Statistics:
         values = sparse.rows_of(x, span) if is_sparse(x) else rows[span]
         part = TrainingData(values, labels[span], None if masses is None else masses[span])
-        if is_sparse(x) or uses_blas or num_rows * d <= _MAX_UNCOMPILED_VALUES:
-            statistics = _in_numpy(family, part, num_classes)
-        else:
-            statistics = in_jax(part, span)
+        statistics = in_jax(part, span) if is_compiled else _in_numpy(family, part, num_classes)
         if not all(np.abs(a).max() <= np.finfo(dtype).max for a in jax.tree.leaves(statistics)):
             raise_for_bad_values(family, part, num_classes, dtype, span.start)
         return statistics
 
     parts = chunks.map_chunks(of_span, plan, x64=dtype.itemsize == 8, progress=progress)
-    with one_blas_thread() if uses_blas and plan.threads > 1 else nullcontext():
+    with one_blas_thread() if plan.threads > 1 and not is_compiled else nullcontext():
         return reduce(Statistics.merge, parts)

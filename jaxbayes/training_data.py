@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxbayes import origins
 from jaxbayes.families.base import Family
+from jaxbayes.families.groups import centred_by_class
 from jaxbayes.inputs import (
     as_array,
     as_sparse_rows,
@@ -119,7 +120,7 @@ def narrowed(
             points = _a_value_of_each_class(x, groups, weights, num_classes)
             is_usable = is_measured & (np.abs(points) <= np.finfo(dtype).max)
             class_origins, _ = origins.split(np.where(is_usable, points, 0))
-            x = _centred(x, class_origins.sum(axis=0), groups, dtype)
+            x = centred_by_class(x, class_origins.sum(axis=0), groups, np.empty(x.shape, dtype))
         elif isinstance(x, np.ndarray):
             x = x.astype(transferable(x.dtype), copy=False)
     return TrainingData(x, y, weights), class_origins
@@ -148,12 +149,3 @@ def _a_value_of_each_class(
     for j in np.flatnonzero(np.isnan(points).any(axis=0)):  # missing cells
         points[:, j] = x[first_rows(counts & ~np.isnan(x[:, j])), j]
     return points
-
-
-def _centred(x: np.ndarray, centres: np.ndarray, groups: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    rows = np.empty(x.shape, dtype)
-    step = max(2**15 // x.shape[1], 1)  # the float64 temporaries stay in cache
-    for start in range(0, len(x), step):
-        span = slice(start, start + step)
-        rows[span] = x[span] - centres.take(groups[span], axis=0)
-    return rows

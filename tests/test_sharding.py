@@ -15,8 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import jaxbayes as jb
-from jaxbayes import chunks, scoring, summaries
+from jaxbayes import chunks, summaries
 from jaxbayes.kernels import tuning
+from jaxbayes.scoring import job
 from tests.families import FAMILIES, coded_rows
 from tests.problems import assert_labels, problem
 
@@ -209,7 +210,7 @@ def test_batches_use_every_accelerator_unless_one_is_chosen(monkeypatch):
         monkeypatch.setattr(module, name, watched)
 
     watch(summaries, "_of_chunk")
-    watch(scoring, "_evaluate_chunk")
+    watch(job, "_evaluate_chunk")
     x, y = coded_rows(70_000)
     model = jb.batch_fit(jb.Multinomial(jnp.float32(1)), x, y, 3)
     counts = np.stack([x[y == k].sum(axis=0, dtype=float) + 1 for k in range(3)])

@@ -11,14 +11,24 @@ from jaxbayes.kernels.class_sums import class_outer_products, class_sums, heavie
 from jaxbayes.kernels.tuning import Tuning
 
 
+def centred_by_class(
+    x: np.ndarray, centres: np.ndarray, y: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """`x - centres[y]`, with temporaries that stay in cache."""
+    step = max(2**14 // x.shape[1], 1)
+    for span in (slice(start, start + step) for start in range(0, len(x), step)):
+        np.subtract(x[span], centres.take(y[span], axis=0), out=out[span])
+    return out
+
+
 class DeviceGroups(NamedTuple):
     y: jax.Array
     num_classes: int
     tuning: Tuning
 
-    def of_each_row(self, values: jax.Array) -> jax.Array:
-        """(K, ...) -> (n, ...)"""
-        return values[self.y]
+    def centred(self, rows: jax.Array, centres: jax.Array, overwrite: bool = False) -> jax.Array:
+        """Each of the rows (n, d) less its class's centre (K, d)."""
+        return rows - centres[self.y]
 
     def sums(self, values: jax.Array) -> jax.Array:
         """(n, ...) -> (K, ...)"""
@@ -51,8 +61,9 @@ class HostGroups:
     def _rows_by_class(self) -> list[np.ndarray]:
         return np.split(self._members.indices, self._members.indptr[1:-1])
 
-    def of_each_row(self, values: np.ndarray) -> np.ndarray:
-        return values.take(self.y, axis=0)
+    def centred(self, rows: np.ndarray, centres: np.ndarray, overwrite: bool = False) -> np.ndarray:
+        out = rows if overwrite else np.empty(rows.shape, centres.dtype)
+        return centred_by_class(rows, centres, self.y, out)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         return self._members @ values

@@ -227,7 +227,7 @@ def _fuses_all(form: ScalarForm, tuning: Tuning) -> bool:
     return tuning.fuses_every_output and _work(form) <= tuning.fused_terms
 
 
-def _run_form(form: Form, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
+def _run_form(form: Any, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
     tuning = program.tuning
     if (
         isinstance(form, Linear)

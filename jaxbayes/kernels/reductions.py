@@ -96,9 +96,10 @@ def reduce_scores(
     output: Output, scores: jax.Array, loss: jax.Array | None, tuning: Tuning
 ) -> jax.Array:
     match output:
-        case "label" if loss is None:
-            return first_maximum(scores, tuning)
-        case "label":  # odds rank the actions as posteriors do; scaled so that no sum overflows
+        case "label":
+            if loss is None:
+                return first_maximum(scores, tuning)
+            # Odds rank the actions as posteriors do. They are scaled so that no sum overflows.
             scale = -1 / floor_power_of_two(2 * len(scores) - 1)
             return first_maximum(_expected(loss, scale * _odds(scores)), tuning)
         case "proba":

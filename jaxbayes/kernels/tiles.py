@@ -40,7 +40,9 @@ class Rows(NamedTuple):
         The last tile overlaps the one before, so there is one loop body and no padded copy.
         """
         start = jnp.maximum(jnp.minimum(index * height, self.valid - height), 0).astype(jnp.int32)
-        return start, self.offset + start * self.shape[1] if self.values.ndim == 1 else start
+        if self.offset is None or self.values.ndim == 2:
+            return start, start
+        return start, self.offset + start * self.shape[1]
 
     def read(self, position: jax.Array, height: int) -> jax.Array:
         """The values of `height` rows, as they are stored."""

@@ -67,7 +67,8 @@ class Job:
         results = chunks.RowView(out, x.ndim - 1)
 
         def work(span: slice) -> None:
-            result = np.asarray(_evaluate_chunk(self._on_default_device(program), chunk_of(span)))
+            with np.errstate(all="ignore"):  # JAX may narrow the chunk, spare values and all
+                result = np.asarray(_evaluate_chunk(self._placed(program), chunk_of(span)))
             results[span] = finish(result[: span.stop - span.start], span)
 
         x64 = self.centres_in_float64 or jax.enable_x64.value
@@ -78,7 +79,7 @@ class Job:
     def _shortcut(self, x: np.ndarray) -> Callable[[np.ndarray], Any] | None:
         """For rows so few that the loop would be most of the work."""
         if self._uncompiled and len(x) <= self._uncompiled.max_rows:
-            return self._uncompiled
+            return self._uncompiled.run
         return self.at_once if len(x) == 1 else None
 
     def _of_dense(self, x: np.ndarray) -> tuple[Program, chunks.Schedule, Callable[..., Any]]:
@@ -98,7 +99,7 @@ class Job:
 
         return program, plan, chunk_of
 
-    def _on_default_device(self, program: Program) -> Program:
+    def _placed(self, program: Program) -> Program:
         key = tuning.default_device(), program
         if key not in self._copies:
             self._copies[key] = copied_to(*key)

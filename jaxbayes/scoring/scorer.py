@@ -51,7 +51,7 @@ def _prepare(likelihood: Any, log_prior: Any, loss: Any, request: Request) -> tu
 
 
 def _is_host_memory(x: jax.Array) -> bool:
-    return isinstance(x.sharding, SingleDeviceSharding) and x.device.platform == "cpu"
+    return isinstance(x.sharding, SingleDeviceSharding) and x.devices().pop().platform == "cpu"
 
 
 def _placed(result: np.ndarray, sharding: Any = None) -> jax.Array:

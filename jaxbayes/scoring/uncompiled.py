@@ -59,10 +59,10 @@ class Uncompiled(NamedTuple):
         per_class = _LABEL if program.is_argmax else _POSTERIOR
         per_row = per_class * len(form.bias) + _PASS * passes * num_features
         max_rows = min(_CALL / per_row, _MAX_BYTES / (num_features * rows_dtype.itemsize))
-        loss = None if program.loss is None else np.asarray(program.loss)
+        loss = jax.tree.map(np.asarray, program.loss)
         return cls(Program(contrasted(form), loss, program.output, program.tuning), int(max_rows))
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def run(self, x: Any) -> Any:
         """(n, d) -> (n, ...)"""
         program = self.program
         with np.errstate(all="ignore"):  # such rows get -1

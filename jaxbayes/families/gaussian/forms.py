@@ -6,7 +6,7 @@ takes a slower form, and in the end one that centres on every class in turn.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,8 @@ from jaxbayes.scoring import Request
 _MAX_GROWTH = {4: 500.0, 8: 1e6}
 # Classes this many deviations apart share no rows, so rounding cannot confuse them.
 _APART = 16.0
+# A generous bound on the error of a distance that is worked out from squared lengths.
+_ROUNDINGS_IN_CLEARANCE = 1024
 # Short of 1, so that no curvature vanishes and a row that overflows is still noticed.
 _COMMON_SHARE = 15 / 16
 
@@ -44,10 +46,14 @@ class Classes(NamedTuple):
             return contract("ij,kj->ki", self.whitener[0], vectors)
         return contract("kij,kj->ki", self.whitener, vectors)
 
-    def about_one_centre(self) -> tuple[jax.Array, jax.Array]:
-        """A centre near the narrowest classes, and the means relative to it."""
+    def about_one_centre(self, among: Any = False) -> tuple[jax.Array, jax.Array]:
+        """A centre near the narrowest classes, and the means relative to it.
+
+        If `among` marks any classes, the others have no say.
+        """
         widths = self.whitener if self.whitener.ndim == 2 else diagonal_of(self.whitener)
-        weights = jnp.where(self.is_present[:, None], _relative_to_largest(widths)[0] ** 2, 0)
+        counts = self.is_present & (among | ~jnp.any(among & self.is_present))
+        weights = jnp.where(counts[:, None], _relative_to_largest(widths)[0] ** 2, 0)
         weights = weights.astype(self.centres.dtype)  # must sum to 1 in all of a timestamp's digits
         weights /= jnp.maximum(weights.sum(axis=0, keepdims=True), 1e-30)
         centre = lax.stop_gradient((weights * self.centres).sum(axis=0))
@@ -79,24 +85,39 @@ def _is_small(growth: jax.Array) -> jax.Array:
     return growth <= _MAX_GROWTH[growth.dtype.itemsize]
 
 
-def _expansion_is_accurate(
-    growth: jax.Array, points: jax.Array, classes: Classes, request: Request
-) -> jax.Array:
-    """For forms whose error is `growth` roundings, with classes at least as far apart as `points`.
+class Expansion(NamedTuple):
+    """A centre for forms whose error grows as R^2, and each class's room for such error.
 
-    A posterior only feels the error of a class that has a close rival.
+    A posterior only feels the error of a class that has a close rival, so those choose the centre.
     """
-    if request.scores != "relative":
-        return _is_small(growth).all()
-    points = lax.stop_gradient(points)
-    squares, indices = _lengths(points) ** 2, jnp.arange(len(points), dtype=jnp.int32)
 
-    def to_nearest_rival(k: jax.Array) -> jax.Array:
-        distances = squares[k] - 2 * contract("kd,d->k", points, points[k]) + squares
-        return jnp.where(classes.is_present & (indices != k), distances, jnp.inf).min()
+    centre: jax.Array  # (d,)
+    means: jax.Array  # (K, d), relative to it
+    clearance: jax.Array  # (K,), at most the squared deviations to the nearest other class
 
-    clearance = map_classes(to_nearest_rival, len(points), len(points), request.tuning)
-    return (_is_small(growth) | (clearance >= jnp.maximum(_APART**2, growth / _APART))).all()
+    @classmethod
+    def of(
+        cls, classes: Classes, to_points: Callable[[jax.Array], jax.Array], request: Request
+    ) -> "Expansion":
+        """`to_points` maps means to points that are no further apart than the classes."""
+        centre, means = classes.about_one_centre()
+        if request.scores != "relative":
+            return cls(centre, means, jnp.zeros_like(classes.bias))
+        points = lax.stop_gradient(to_points(means))
+        squares, indices = _lengths(points) ** 2, jnp.arange(len(points), dtype=jnp.int32)
+
+        def to_nearest_rival(k: jax.Array) -> jax.Array:
+            distances = squares[k] - 2 * contract("kd,d->k", points, points[k]) + squares
+            return jnp.where(classes.is_present & (indices != k), distances, jnp.inf).min()
+
+        clearance = map_classes(to_nearest_rival, len(points), len(points), request.tuning)
+        clearance -= _ROUNDINGS_IN_CLEARANCE * float(jnp.finfo(squares.dtype).eps) * squares
+        return cls(*classes.about_one_centre(among=clearance < _APART**2), clearance)
+
+    def is_accurate(self, growth: jax.Array) -> jax.Array:
+        """For a form whose error in each class's score is `growth` roundings."""
+        is_clear = self.clearance >= jnp.maximum(_APART**2, growth / _APART)
+        return (_is_small(growth) | is_clear).all()
 
 
 def _full(classes: Classes, request: Request) -> Form | Choice:
@@ -113,12 +134,12 @@ def _diagonal(classes: Classes, request: Request) -> Form | Choice:
     exact = classes.exact()
     if exact.unrolls(request.tuning):
         return exact
-    centre, means = classes.about_one_centre()
+    widest = jnp.where(classes.is_present[:, None], jnp.abs(classes.whitener), jnp.inf).min(axis=0)
+    centre, means, _ = expansion = Expansion.of(classes, lambda m: m * widest[None], request)
     scales, unit = _relative_to_largest(classes.whitener)
     shifts = classes.whiten(means)
     growth = jnp.sum(shifts**2, axis=1)
     scale = jnp.where((classes.whitener == 0).all(axis=0), 0, unit[0])
-    widest = jnp.where(classes.is_present[:, None], jnp.abs(classes.whitener), jnp.inf).min(axis=0)
     curvatures = scales**2
     if request.scores == "relative":
         # Sums over many features stay small without most of what all classes share.
@@ -126,20 +147,19 @@ def _diagonal(classes: Classes, request: Request) -> Form | Choice:
     expanded = ExpandedDiagonal(
         centre, scale, scales * shifts, -0.5 * curvatures, classes.bias - 0.5 * growth
     )
-    is_accurate = _expansion_is_accurate(growth, means * widest[None], classes, request)
-    return Choice.first_accurate([(expanded, is_accurate)], exact)
+    return Choice.first_accurate([(expanded, expansion.is_accurate(growth))], exact)
 
 
 def _shared(classes: Classes, request: Request) -> Choice:
     exact, factor = classes.exact(), classes.whitener[0]
-    centre, means = classes.about_one_centre()
+    centre, means, _ = expansion = Expansion.of(classes, classes.whiten, request)
     points = classes.whiten(means)
     weights, half_squares = contract("ij,ki->kj", factor, points), 0.5 * jnp.sum(points**2, axis=1)
     linear = Linear(centre, weights, classes.bias - half_squares)
     is_relative = request.scores == "relative"
 
     reach = classes.reach(means)
-    is_accurate = _expansion_is_accurate(reach * _lengths(points), points, classes, request)
+    is_accurate = expansion.is_accurate(reach * _lengths(points))
     fastest: Form = linear if is_relative else Shared(linear, factor)
     candidates = [(fastest, is_accurate)]
 

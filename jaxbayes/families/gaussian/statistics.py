@@ -55,18 +55,19 @@ class GaussianStatistics(Statistics):
         if missing == "marginalize":
             w = xp.where(xp.isnan(x), 0, w)
         counts = w > 0
-        observed, rows = groups.sums(w), groups.sums(counts.astype(x.dtype))
+        observed, rows = groups.sums(w), groups.sums(counts.astype(w.dtype))
         anchor = xp.take_along_axis(x, groups.heaviest(frozen(w)), axis=0)
-        anchor = xp.where(observed > 0, frozen(anchor), 0)
+        anchor = xp.where(observed > 0, frozen(anchor), 0).astype(w.dtype)
 
-        spread = x - groups.of_each_row(anchor)
+        # NumPy updates one array in place, since fresh memory costs it more than the arithmetic.
+        spread: Any = groups.centred(x, anchor)
         scale = largest_magnitudes(select(counts, frozen(spread), 0))
         unit = xp.where(scale > 0, scale, 1)[None]
         if not is_certain(counts):
             spread = xp.where(counts | (xp.abs(spread) < _FAR * unit), spread, 0)
         spread /= unit
         mean = divide(groups.sums(weighted(w, spread)), observed)
-        spread -= groups.of_each_row(mean)
+        spread = groups.centred(spread, mean, overwrite=True)
 
         match structure:
             case "full":
@@ -74,7 +75,9 @@ class GaussianStatistics(Statistics):
             case "shared":
                 scatter = product(weighted(w, spread).T, spread)
             case "diagonal":
-                scatter = groups.sums(weighted(w, spread) * spread)
+                squares = weighted(w, spread)
+                squares *= spread
+                scatter = groups.sums(squares)
         origin, rest = split(anchor)
         weight = observed[:, 0] if missing == "error" else groups.sums(weights)
         return cls(weight, observed, rows, origin, rest + mean * unit, scale, scatter, structure)
