@@ -39,6 +39,8 @@ _MAX_CHUNK_ROWS = 2**21
 _MIN_CHUNK_ROWS = 8
 # Below this, handing work to a thread costs more than it saves.
 COST_PER_THREAD = 2**21
+# Other chunks fill a CPU's other cores, so splitting each loop among them only costs hand-offs.
+COMPILER_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -110,7 +110,7 @@ def _of_whole(
     return statistics if origins is None else statistics.translated(origins.astype(dtype))
 
 
-@partial(jax.jit, static_argnums=(4, 5, 6))
+@partial(jax.jit, static_argnums=(4, 5, 6), compiler_options=chunks.COMPILER_OPTIONS)
 def _of_chunk(family: Family, chunk: chunks.Chunk, *arguments: Any) -> Statistics:
     return _of_tiles(family, chunk.rows(), *arguments)
 

@@ -73,7 +73,13 @@ class HostGroups:
         members = self._members.copy()
         members.data = weights[members.indices]
         members.eliminate_zeros()  # such rows may hold anything
-        return (members @ type(rows)((values, rows.indices, rows.indptr), rows.shape)).toarray()
+        by_class = type(rows)((values, rows.indices, rows.indptr), rows.shape)[members.indices]
+        entries = by_class.data.astype(weights.dtype, copy=False)
+        if not is_certain(members.data == 1):
+            entries *= members.data.repeat(np.diff(by_class.indptr))
+        # A class's rows, end to end, are one row with repeated columns, which `toarray` adds up.
+        joined = entries, by_class.indices, by_class.indptr[members.indptr]
+        return type(rows)(joined, (self.num_classes, rows.shape[1])).toarray()
 
     def outer_products(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         products = np.empty((self.num_classes, rows.shape[1], rows.shape[1]))

@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxbayes.kernels.forms import Choice, Form, pytree, total
+from jaxbayes.kernels.scalar import scores_of_part
 from jaxbayes.kernels.tuning import Tuning
 
 
@@ -21,8 +22,9 @@ class Blocks(Form):
         def of_part(part: Form | Choice, columns: tuple[int, ...]) -> jax.Array:
             block = x[:, np.array(columns)]
             if isinstance(part, Form):
-                return part.scores(block, tuning)
-            return lax.switch(part.index, [partial(f.scores, block, tuning) for f in part.forms])
+                return scores_of_part(part, block, tuning)
+            branches = [partial(scores_of_part, form, block, tuning) for form in part.forms]
+            return lax.switch(part.index, branches)
 
         return total(map(of_part, self.parts, self.columns)) + self.bias[:, None]
 

@@ -2,8 +2,8 @@
 
 import jax
 
-from jaxbayes.kernels.forms import Form, ScalarForm, pytree
-from jaxbayes.kernels.program import scores_class_by_class
+from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.scalar import scores_of_part
 from jaxbayes.kernels.tuning import Tuning
 
 
@@ -15,10 +15,7 @@ class Mixture(Form):
     bias: jax.Array
 
     def scores(self, x: jax.Array, tuning: Tuning) -> jax.Array:
-        if isinstance(self.components, ScalarForm) and self.components.unrolls(tuning):
-            scores = scores_class_by_class(self.components, x)
-        else:
-            scores = self.components.scores(x, tuning)
+        scores = scores_of_part(self.components, x, tuning)
         by_class = scores.reshape(len(self.bias), -1, len(x))
         return jax.nn.logsumexp(by_class, axis=1) + self.bias[:, None]
 

@@ -21,6 +21,7 @@ from jaxbayes.kernels.reductions import (
     reduce_scores,
     running_maximum,
 )
+from jaxbayes.kernels.scalar import class_by_class, unrolled
 from jaxbayes.kernels.shards import Layout, automatic_devices, map_shards
 from jaxbayes.kernels.tiles import Rows, TileFunction, map_rows, map_rows_differentiably
 from jaxbayes.kernels.tuning import Tuning
@@ -237,6 +238,7 @@ def _run_form(form: Any, program: Program, rows: Rows, differentiable: bool) -> 
         return _run_choice(uncentred_if_accurate(form), program, rows, differentiable)
     num_rows, d = rows.shape
     height = tuning.tile_rows(form.scratch_per_row(d), 1 if rows.is_chunk else tuning.spread)
+    height -= tuning.skew * (height >= 4 * tuning.skew)
 
     def narrow(result: jax.Array) -> jax.Array:
         return _narrow(program, result) if rows.is_chunk else result
@@ -245,7 +247,7 @@ def _run_form(form: Any, program: Program, rows: Rows, differentiable: bool) -> 
     if is_scalar and fuses(form, program) and not _is_one_long_product(form, rows):
         # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
         height = tuning.tile_rows(d, times=2) if rows.is_chunk else num_rows
-        return map_rows(lambda x: narrow(running_maximum(_unrolled(form, x))), rows, height)
+        return map_rows(lambda x: narrow(running_maximum(unrolled(form, x))), rows, height)
 
     scores, copies = _tile_scores(form, program, is_scalar)
 
@@ -266,23 +268,8 @@ def _tile_scores(form: Any, program: Program, is_scalar: bool) -> tuple[TileFunc
     """(rows, d) -> (K, rows), and whether that wants a copy of the tile."""
     tuning = program.tuning
     if is_scalar and _fuses_all(form, tuning):
-        return partial(_unrolled_scores, form), True
+        return (lambda x: jnp.stack(unrolled(form, x))), True
     if is_scalar and form.unrolls(tuning):
-        return partial(scores_class_by_class, form), True
+        return partial(class_by_class, form), True
     halves = program.output in RELATIVE and tuning.vector_products
     return partial((contrasted(form) if halves else form).scores, tuning=tuning), not form.linear_in
-
-
-def _unrolled(form: ScalarForm, x: jax.Array) -> list[jax.Array]:
-    columns = jnp.unstack(x, axis=1)
-    return [form.class_score(columns, k) for k in range(len(form.bias))]
-
-
-def _unrolled_scores(form: ScalarForm, x: jax.Array) -> jax.Array:
-    return jnp.stack(_unrolled(form, x))
-
-
-def scores_class_by_class(form: ScalarForm, x: jax.Array) -> jax.Array:
-    transposed = x.T
-    classes = jnp.arange(len(form.bias), dtype=jnp.int32)
-    return lax.map(lambda k: form.class_score(jnp.unstack(transposed), k), classes)

@@ -16,6 +16,9 @@ class Tuning(NamedTuple):
     tile_values: int
     min_tile_rows: int
     max_tile_rows: int
+    # Rows left out of a tile of scores, whose classes would otherwise be a power of two apart in
+    # memory and compete for one set of the cache.
+    skew: int
     # How much taller tiles are when XLA, not one thread for each chunk, must share out the cores.
     spread: int
     # Most multiply-adds written out as scalar code: for one class, and for all in one loop.
@@ -54,6 +57,7 @@ CPU = Tuning(
     tile_values=2**15,
     min_tile_rows=128,
     max_tile_rows=2**16,
+    skew=16,
     spread=16,
     unrolled_terms=256,
     fused_terms=384,
@@ -74,6 +78,7 @@ ACCELERATOR = Tuning(
     tile_values=2**28,
     min_tile_rows=2**14,
     max_tile_rows=2**24,
+    skew=0,
     spread=1,
     unrolled_terms=0,
     fused_terms=512,

@@ -22,7 +22,7 @@ from jaxbayes.scoring.uncompiled import Uncompiled, chosen_on_host
 Finish = Callable[[np.ndarray, slice], np.ndarray]
 
 
-@jax.jit
+@jax.jit(compiler_options=chunks.COMPILER_OPTIONS)
 def _evaluate_chunk(program: Program, chunk: chunks.Chunk) -> jax.Array:
     return evaluate_chunk(program, chunk.rows())
 

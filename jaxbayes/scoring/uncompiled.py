@@ -22,6 +22,8 @@ from jaxbayes.kernels.uncentred import uncentred_if_accurate
 # beyond the kernel, for each class of a row and for each value that it must pass over.
 _CALL = 400_000
 _LABEL, _POSTERIOR, _PASS = 1.5, 3.0, 0.3
+# What a matrix-vector product saves on each value, by reading it in place.
+_SAVED = 0.1
 # Past a cache, threads that each reduce their own chunk are faster.
 _MAX_BYTES = 2**25
 
@@ -58,6 +60,8 @@ class Uncompiled(NamedTuple):
             passes += 2
         per_class = _LABEL if program.is_argmax else _POSTERIOR
         per_row = per_class * len(form.bias) + _PASS * passes * num_features
+        if len(form.bias) <= program.tuning.vector_products:
+            per_row = max(per_row - _SAVED * num_features, 1)
         max_rows = min(_CALL / per_row, _MAX_BYTES / (num_features * rows_dtype.itemsize))
         loss = jax.tree.map(np.asarray, program.loss)
         return cls(Program(contrasted(form), loss, program.output, program.tuning), int(max_rows))
