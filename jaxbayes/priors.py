@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbayes.arrays import namespace
+from jaxbayes.arrays import namespace, select
 from jaxbayes.inputs import as_parameter, nan_unless, require
 
 # Stands for log 0 in a model's leaves, where weight decay would turn -inf into NaN.
@@ -14,7 +14,8 @@ _LOG_ZERO = -1e30
 
 def log_of(masses: Any) -> Any:
     xp = namespace(masses)
-    return xp.where(masses == 0, _LOG_ZERO, xp.log(xp.where(masses == 0, 1, masses)))
+    is_possible = masses != 0
+    return select(is_possible, xp.log(select(is_possible, masses, 1)), _LOG_ZERO)
 
 
 def is_log_zero(logs: Any) -> Any:

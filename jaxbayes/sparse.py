@@ -16,8 +16,10 @@ def schedule(x: Any, max_rows: int, min_entries: int = 0) -> chunks.Schedule:
 
 
 def rows_of(x: Any, span: slice) -> Any:
-    """`x[span]` for a CSR matrix, without SciPy's pass over the entries."""
+    """`x[span]` for a CSR matrix, as views: SciPy's slicing and its constructor both copy."""
     pointers = x.indptr[span.start : span.stop + 1]
     entries = slice(pointers[0], pointers[-1])
-    parts = x.data[entries], x.indices[entries], pointers - pointers[0]
-    return type(x)(parts, (span.stop - span.start, x.shape[1]))
+    rows = type(x)((span.stop - span.start, x.shape[1]), dtype=x.dtype)
+    rows.data, rows.indices = x.data[entries], x.indices[entries]
+    rows.indptr = pointers - pointers[0]
+    return rows

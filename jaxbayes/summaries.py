@@ -136,7 +136,7 @@ def _plan(
     """The chunks of a CSR matrix or a `RowView`, and whether JAX summarizes them, not NumPy."""
     num_rows, d = rows.shape
     if is_sparse(rows):  # every chunk's statistics are dense, so chunks must be worth that
-        return sparse.schedule(rows, num_rows, min_entries=4 * num_classes * d), False
+        return sparse.schedule(rows, num_rows, min_entries=8 * num_classes * d), False
     if num_rows * (d + _VALUES_PER_LABEL) <= _MAX_UNCOMPILED_VALUES:
         return chunks.Schedule([slice(0, num_rows)], num_rows, threads=1), False
     is_long = family.multiplies_features(d) >= _MIN_BLAS_FEATURES and dtype.itemsize == 8
@@ -178,7 +178,8 @@ def of_host_rows(
         values = sparse.rows_of(x, span) if is_sparse(x) else rows[span]
         part = TrainingData(values, labels[span], None if masses is None else masses[span])
         statistics = in_jax(part, span) if is_compiled else _in_numpy(family, part, num_classes)
-        if not all(np.abs(a).max() <= np.finfo(dtype).max for a in jax.tree.leaves(statistics)):
+        most = np.finfo(dtype).max
+        if not all(-most <= a.min() <= a.max() <= most for a in jax.tree.leaves(statistics)):
             raise_for_bad_values(family, part, num_classes, dtype, span.start)
         return statistics
 

@@ -96,7 +96,8 @@ class CountFamily(Family):
 
 def _less(whole: Any, part: Any) -> np.ndarray:
     """`whole - part` for float64 sums, and exactly 0 where they differ only by rounding."""
-    return np.where(whole - part < 1e-12 * whole, 0, whole - part)
+    rest = whole - part
+    return select(~(rest < 1e-12 * whole), rest, 0)
 
 
 class Coefficients(NamedTuple):

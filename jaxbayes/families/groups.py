@@ -8,7 +8,10 @@ import numpy as np
 
 from jaxbayes.arrays import is_certain, weighted
 from jaxbayes.kernels.class_sums import class_outer_products, class_sums, heaviest_rows
+from jaxbayes.kernels.counts import with_values
 from jaxbayes.kernels.tuning import Tuning
+
+_CACHED_ENTRIES = 2**18
 
 
 def centred_by_class(
@@ -19,6 +22,16 @@ def centred_by_class(
     for span in (slice(start, start + step) for start in range(0, len(x), step)):
         np.subtract(x[span], centres.take(y[span], axis=0), out=out[span])
     return out
+
+
+def _sum_rows(rows: Any, members: Any, out: np.ndarray) -> None:
+    """`members @ rows` for CSR matrices, without the search for the product's own layout."""
+    chosen = rows[members.indices]
+    entries = chosen.data.astype(out.dtype, copy=False)
+    if not is_certain(members.data == 1):
+        entries *= members.data.repeat(np.diff(chosen.indptr))
+    # A class's rows, end to end, are one row with repeated columns, which `toarray` adds up.
+    type(rows)((entries, chosen.indices, chosen.indptr[members.indptr]), out.shape).toarray(out=out)
 
 
 class DeviceGroups(NamedTuple):
@@ -70,16 +83,13 @@ class HostGroups:
 
     def sparse_sums(self, rows: Any, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Weighted sums of a CSR matrix with `values` in place of its own."""
-        members = self._members.copy()
-        members.data = weights[members.indices]
+        members = with_values(self._members, weights[self._members.indices]).copy()
         members.eliminate_zeros()  # such rows may hold anything
-        by_class = type(rows)((values, rows.indices, rows.indptr), rows.shape)[members.indices]
-        entries = by_class.data.astype(weights.dtype, copy=False)
-        if not is_certain(members.data == 1):
-            entries *= members.data.repeat(np.diff(by_class.indptr))
-        # A class's rows, end to end, are one row with repeated columns, which `toarray` adds up.
-        joined = entries, by_class.indices, by_class.indptr[members.indptr]
-        return type(rows)(joined, (self.num_classes, rows.shape[1])).toarray()
+        rows, sums = with_values(rows, values), np.empty((self.num_classes, rows.shape[1]))
+        step = max(self.num_classes * _CACHED_ENTRIES // max(rows.nnz, 1), 1)
+        for first in range(0, self.num_classes, step):
+            _sum_rows(rows, members[first : first + step], out=sums[first : first + step])
+        return sums
 
     def outer_products(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         products = np.empty((self.num_classes, rows.shape[1], rows.shape[1]))

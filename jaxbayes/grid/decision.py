@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -140,6 +141,9 @@ def _under_tracing(
     return evaluate_mesh(view._scorer.job(output, vectors[0]).program, vectors, dtype)
 
 
+_evaluate_tile = jax.jit(evaluate_mesh, static_argnums=2, compiler_options=chunks.COMPILER_OPTIONS)
+
+
 def _fill(
     out: np.ndarray, program: Program, axes: Sequence[np.ndarray], dtype: np.dtype, progress: bool
 ) -> None:
@@ -149,12 +153,13 @@ def _fill(
     width = min(max(chunks.COPY_BYTES // bytes_per_x, 1), len(xs))
     max_lines = chunks.COPY_BYTES // (width * bytes_per_x)
     plan = chunks.schedule(len(ys), 4 * len(xs) * bytes_per_x, max_lines)
+    program = replace(program, tuning=program.tuning._replace(spread=1))  # a thread for each tile
 
     def work(span: slice) -> None:
         band = chunks.padded(ys[span], plan.capacity)
         for start in range(0, len(xs), width):
             left = min(start, len(xs) - width)
-            tile = evaluate_mesh(program, [xs[left : left + width], band, *zs], dtype)
+            tile = _evaluate_tile(program, [xs[left : left + width], band, *zs], dtype)
             out[span, left : left + width] = np.asarray(tile)[: span.stop - span.start]
 
     for _ in chunks.map_chunks(work, plan, x64=jax.enable_x64.value, progress=progress):

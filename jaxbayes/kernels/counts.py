@@ -1,5 +1,6 @@
 """Scores that are linear in a row of counts, dense or sparse."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import field
 from functools import partial
@@ -23,6 +24,13 @@ def without_duplicates(rows: Any) -> Any:
         rows = rows.copy()
         rows.sum_duplicates()
     return rows
+
+
+def with_values(rows: Any, values: np.ndarray) -> Any:
+    """A CSR matrix that shares the layout of `rows`."""
+    other = copy.copy(rows)
+    other.data = values
+    return other
 
 
 @pytree
@@ -103,7 +111,7 @@ class Counts(Form):
             rows = without_duplicates(rows)
 
         def product(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-            return (type(rows)((values, rows.indices, rows.indptr), rows.shape) @ weights.T).T
+            return (with_values(rows, values) @ weights.T).T
 
         with np.errstate(all="ignore"):  # such rows get -1
             return self._scores(rows.data.astype(self.bias.dtype, copy=False), product, gammaln)

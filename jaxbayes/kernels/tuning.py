@@ -46,7 +46,9 @@ class Tuning(NamedTuple):
     backend: backends.Backend = "xla"
 
     def tile_rows(self, values_per_row: int, times: int = 1) -> int:
-        rows = min(max(self.tile_values // values_per_row, self.min_tile_rows), self.max_tile_rows)
+        rows = min(self.tile_values // values_per_row, self.max_tile_rows)
+        if 2 * rows < self.min_tile_rows:  # past the cache anyway, so each parameter serves more
+            rows = self.min_tile_rows
         return floor_power_of_two(
             min(rows * times, max(self.tile_values, _MAX_VALUES) // values_per_row)
         )
