@@ -69,9 +69,9 @@ def summarize(
     num_classes = as_size(num_classes, "num_classes", least=1)
     x, y, weights = data = as_training_data(family, x, y, weights)
     dtype = float_dtype(x.dtype)
-    if is_sparse(x):
-        if is_traced((family, y, weights)):
-            raise TypeError("sparse rows are summarized on the host, so nothing else can be traced")
+    if is_sparse(x) and is_traced((family, y, weights)):
+        raise TypeError("sparse rows are summarized on the host, so nothing else can be traced")
+    if is_sparse(x) or summaries.gains_from_chunks(family, data, num_classes):
         statistics = on_device(summaries.of_host_rows(family, data, num_classes, dtype), dtype)
     else:
         statistics = summaries.of_rows(family, data, num_classes, dtype)

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import SingleDeviceSharding
 
 from jaxbayes.arrays import is_certain, namespace
 
@@ -88,6 +89,13 @@ def loses_digits(array: AnyArray, dtype: np.dtype) -> bool:
         isinstance(array, np.ndarray)
         and dtype.itemsize < 8
         and array.dtype.itemsize >= size_with_more_digits
+    )
+
+
+def is_host_memory(array: AnyArray) -> bool:
+    """Whether NumPy can read all of a concrete array where it is."""
+    return isinstance(array, np.ndarray) or (
+        isinstance(array.sharding, SingleDeviceSharding) and array.devices().pop().platform == "cpu"
     )
 
 

@@ -14,7 +14,7 @@ from jaxbayes.arrays import all_finite, namespace, on_host
 from jaxbayes.blas import one_blas_thread
 from jaxbayes.families.base import Family, Statistics
 from jaxbayes.families.groups import DeviceGroups, HostGroups
-from jaxbayes.inputs import is_sparse, is_traced, nan_unless
+from jaxbayes.inputs import is_host_memory, is_sparse, is_traced, nan_unless
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.shards import Layout, copied_to, reduce_shards
 from jaxbayes.kernels.tiles import Rows, take
@@ -23,10 +23,8 @@ from jaxbayes.training_data import TrainingData, is_label, narrowed, raise_for_b
 # Up to this many values, NumPy is done before a compiled kernel could be called a few times.
 _MAX_UNCOMPILED_VALUES = 2**19
 _VALUES_PER_LABEL = 6  # what grouping a row costs
-# From so many features up, a float64 scatter matrix is most of the work. BLAS does only its
-# triangle, which XLA cannot.
-_MIN_BLAS_FEATURES = 96
-_BLAS_CHUNK_VALUES = 2**19
+_NUMPY_CHUNK_VALUES = 2**19
+_MIN_CHUNKED_VALUES = 2**22
 
 
 def _checked(y: Any, weights: Any, num_classes: int) -> tuple[Any, Any]:
@@ -130,6 +128,22 @@ def _in_numpy(family: Family, data: TrainingData, num_classes: int) -> Statistic
         return family.summarize(rows, weights, HostGroups(y, num_classes))
 
 
+def gains_from_chunks(family: Family, data: TrainingData, num_classes: int) -> bool:
+    """Whether a CPU's cores should share these dense rows.
+
+    XLA keeps them busy with plain sums of counts, but not with the many passes of a Gaussian.
+    """
+    arrays, d = jax.tree.leaves(data), data.x.shape[-1]
+    return (
+        data.x.size >= _MIN_CHUNKED_VALUES
+        and tuning.current() is tuning.CPU
+        and family.measured_columns(d).any()
+        and data.y.size >= 4 * family.tile_rows(num_classes, d, tuning.CPU)
+        and not is_traced((family, data))
+        and all(is_host_memory(a) and not getattr(a, "committed", False) for a in arrays)
+    )
+
+
 def _plan(
     family: Family, rows: Any, num_classes: int, dtype: np.dtype
 ) -> tuple[chunks.Schedule, bool]:
@@ -139,12 +153,11 @@ def _plan(
         return sparse.schedule(rows, num_rows, min_entries=8 * num_classes * d), False
     if num_rows * (d + _VALUES_PER_LABEL) <= _MAX_UNCOMPILED_VALUES:
         return chunks.Schedule([slice(0, num_rows)], num_rows, threads=1), False
-    is_long = family.multiplies_features(d) >= _MIN_BLAS_FEATURES and dtype.itemsize == 8
-    uses_blas = is_long and tuning.current() is tuning.CPU
+    in_numpy = tuning.current() is tuning.CPU and family.is_faster_in_numpy(d, dtype)
     max_rows = min(rows.max_chunk_rows, chunks.COPY_BYTES // 4)  # labels are copied
-    max_rows = _BLAS_CHUNK_VALUES // d if uses_blas else max_rows
+    max_rows = _NUMPY_CHUNK_VALUES // d if in_numpy else max_rows
     max_rows = max(max_rows, 2 * family.tile_rows(num_classes, d, tuning.CPU))
-    return chunks.schedule(num_rows, 4 * d * dtype.itemsize, max_rows), not uses_blas
+    return chunks.schedule(num_rows, 4 * d * dtype.itemsize, max_rows), not in_numpy
 
 
 def of_host_rows(

@@ -108,9 +108,9 @@ class Family(ABC):
         """Which columns have no natural zero, and so may be centred. The others are counted."""
         return np.zeros(num_features, bool)
 
-    def multiplies_features(self, num_features: int) -> int:
-        """The side of the scatter matrix in its statistics, or 0."""
-        return 0
+    def is_faster_in_numpy(self, num_features: int, dtype: np.dtype) -> bool:
+        """Whether NumPy, in float64, summarizes such rows on a CPU sooner than XLA in `dtype`."""
+        return False
 
     def tile_rows(self, num_classes: int, num_features: int, tuning: Tuning) -> int:
         """How many rows to summarize at once."""

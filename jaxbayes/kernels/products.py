@@ -1,5 +1,6 @@
 """Matrix products, at full precision and in the shape that the device runs fastest."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,5 +19,13 @@ def contract(subscripts: str, *operands: jax.Array) -> jax.Array:
 def class_products(weights: Any, rows: Any, tuning: Tuning) -> Any:
     """(K, d), (n, d) -> (K, n), in JAX or NumPy."""
     if len(weights) <= tuning.vector_products:
-        return namespace(rows).stack([product(rows, each) for each in weights])
+        return namespace(rows).stack([_vector_product(rows, each) for each in weights])
     return product(weights, rows.T)
+
+
+def _vector_product(rows: Any, vector: Any) -> Any:
+    if not isinstance(rows, jax.Array):
+        return product(rows, vector)
+    # A CPU keeps every digit either way, but with the precision named it may not vectorise.
+    on_cpu = partial(jnp.matmul, precision=lax.Precision.DEFAULT)
+    return lax.platform_dependent(rows, vector, cpu=on_cpu, default=product)

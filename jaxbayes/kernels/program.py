@@ -31,7 +31,8 @@ from jaxbayes.kernels.uncentred import uncentred_if_accurate
 _SMALL_WORK = 2**17
 # Scalar code pays for its compile time only when there are rows enough to fill its vectors.
 _MIN_UNROLLED_ROWS = 256
-_MAX_PICKED_APART = 20
+# The most features of a linear score in scalar code on a CPU: read in place, or from a tile's copy.
+_MAX_PICKED_ROW, _MAX_COPIED_ROW = 64, 20
 # Left to choose, XLA keeps rows of so few multiply-adds that its one loop is bound by memory, and
 # calls with too few rows to repay compiling a kernel.
 _MAX_MEMORY_BOUND_WORK = 128
@@ -215,8 +216,11 @@ def fuses(form: ScalarForm, program: Program) -> bool:
     return program.is_argmax and _work(form) <= program.tuning.fused_terms
 
 
-def is_one_loop(program: Program) -> bool:
-    form = program.fastest_form
+def is_one_loop(program: Program, form: Form, is_chunk: bool = False) -> bool:
+    """Whether `fuses`, and that beats a product. Long rows are picked apart slowly."""
+    if isinstance(form, Linear) and program.tuning.vector_products:
+        longest = _MAX_COPIED_ROW if is_chunk else _MAX_PICKED_ROW
+        return form.terms <= longest and fuses(form, program)
     return isinstance(form, ScalarForm) and fuses(form, program)
 
 
@@ -237,16 +241,15 @@ def _run_form(form: Any, program: Program, rows: Rows, differentiable: bool) -> 
     ):
         return _run_choice(uncentred_if_accurate(form), program, rows, differentiable)
     num_rows, d = rows.shape
-    height = tuning.tile_rows(form.scratch_per_row(d), 1 if rows.is_chunk else tuning.spread)
-    height -= tuning.skew * (height >= 4 * tuning.skew)
+    height = tuning.skewed_rows(form.scratch_per_row(d), 1 if rows.is_chunk else tuning.spread)
 
     def narrow(result: jax.Array) -> jax.Array:
         return _narrow(program, result) if rows.is_chunk else result
 
     is_scalar = isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS
-    if is_scalar and fuses(form, program) and not _is_one_long_product(form, rows):
+    if is_scalar and is_one_loop(program, form, rows.is_chunk):
         # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
-        height = tuning.tile_rows(d, times=2) if rows.is_chunk else num_rows
+        height = tuning.skewed_rows(d, times=2) if rows.is_chunk else num_rows
         return map_rows(lambda x: narrow(running_maximum(unrolled(form, x))), rows, height)
 
     scores, copies = _tile_scores(form, program, is_scalar)
@@ -257,11 +260,6 @@ def _run_form(form: Any, program: Program, rows: Rows, differentiable: bool) -> 
     if differentiable:
         return map_rows_differentiably(tile_result, rows, height)
     return map_rows(tile_result, rows, height, copies)
-
-
-def _is_one_long_product(form: Form, rows: Rows) -> bool:
-    """Scalar code needs a copy of each tile of a chunk, and picks long rows apart slowly."""
-    return rows.is_chunk and isinstance(form, Linear) and form.terms > _MAX_PICKED_APART
 
 
 def _tile_scores(form: Any, program: Program, is_scalar: bool) -> tuple[TileFunction, bool]:

@@ -53,6 +53,10 @@ class Tuning(NamedTuple):
             min(rows * times, max(self.tile_values, _MAX_VALUES) // values_per_row)
         )
 
+    def skewed_rows(self, values_per_row: int, times: int) -> int:
+        rows = self.tile_rows(values_per_row, times)
+        return rows - self.skew if rows >= 4 * self.skew else rows
+
 
 # Tiles stay in a core's L2 cache.
 CPU = Tuning(

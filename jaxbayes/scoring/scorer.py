@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import SingleDeviceSharding
 
 from jaxbayes import chunks, origins
 from jaxbayes.inputs import (
@@ -16,6 +15,7 @@ from jaxbayes.inputs import (
     as_sparse_rows,
     eagerly,
     float_dtype,
+    is_host_memory,
     is_sparse,
     is_traced,
     loses_digits,
@@ -50,10 +50,6 @@ def _prepare(likelihood: Any, log_prior: Any, loss: Any, request: Request) -> tu
     return form, None if loss is None else loss.astype(request.dtype)
 
 
-def _is_host_memory(x: jax.Array) -> bool:
-    return isinstance(x.sharding, SingleDeviceSharding) and x.devices().pop().platform == "cpu"
-
-
 def _placed(result: np.ndarray, sharding: Any = None) -> jax.Array:
     with eagerly(x64=jax.enable_x64.value):
         return jax.device_put(result, sharding, may_alias=True)
@@ -83,7 +79,11 @@ class Scorer:
         job = self.job(output, x)
         if layout := Layout.of(x):
             return evaluate_sharded(job.program, x, layout)
-        if self._gains_from_chunks(job, x) and _is_host_memory(x) and not is_one_loop(job.program):
+        if (
+            self._gains_from_chunks(job, x)
+            and is_host_memory(x)
+            and not is_one_loop(job.program, job.program.fastest_form)  # which XLA shares out well
+        ):
             return _placed(job.in_chunks(np.asarray(x)), x.sharding if x.committed else None)
         return evaluate(job.program, x)
 

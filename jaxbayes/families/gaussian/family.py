@@ -65,8 +65,9 @@ class Gaussian(Family):
     def measured_columns(self, num_features: int) -> np.ndarray:
         return np.ones(num_features, bool)
 
-    def multiplies_features(self, num_features: int) -> int:
-        return 0 if self.structure == "diagonal" else num_features
+    def is_faster_in_numpy(self, num_features: int, dtype: np.dtype) -> bool:
+        # A wide scatter matrix is most of the work, and only BLAS can skip its upper triangle.
+        return self.structure != "diagonal" and num_features >= 96 and dtype.itemsize == 8
 
     def tile_rows(self, num_classes: int, num_features: int, tuning: Tuning) -> int:
         is_full = self.structure == "full"
