@@ -37,14 +37,14 @@ def is_certain(condition: Any) -> bool:
 
 
 def select(condition: Any, values: Any, otherwise: Any) -> Any:
-    """`where`, for a condition that seldom fails, and `values` of the result's shape."""
+    """`where`, for a condition that seldom fails. It may return `values` itself."""
     if is_certain(condition):
         return values
     return namespace(condition).where(condition, values, otherwise)
 
 
 def weighted(weights: Any, values: Any) -> Any:
-    """`weights * values`. Given one array twice, NumPy's product does only a triangle."""
+    """`weights * values`, or `values` itself: NumPy's `a.T @ a` then does only a triangle."""
     return values if is_certain(weights == 1) else weights * values
 
 

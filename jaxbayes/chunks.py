@@ -168,7 +168,7 @@ class Schedule(NamedTuple):
 
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    # Bounds the memory in flight. XLA spreads each chunk's products over further cores.
+    # Bounds the memory in flight. Large products still spread over further cores.
     return min(cores or 1, tuning.CPU.max_threads)
 
 

@@ -137,9 +137,10 @@ def gains_from_chunks(family: Family, data: TrainingData, num_classes: int) -> b
     return (
         data.x.size >= _MIN_CHUNKED_VALUES
         and tuning.current() is tuning.CPU
-        and family.measured_columns(d).any()
+        and bool(family.measured_columns(d).any())
         and data.y.size >= 4 * family.tile_rows(num_classes, d, tuning.CPU)
         and not is_traced((family, data))
+        and jax.sharding.get_abstract_mesh().empty
         and all(is_host_memory(a) and not getattr(a, "committed", False) for a in arrays)
     )
 

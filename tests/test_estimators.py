@@ -233,8 +233,8 @@ def test_degenerate_data(make):
 def test_duplicate_columns_and_far_clusters(make):
     duplicated = make().fit(np.c_[LINE_X, LINE_X], LINE_Y)
     assert_allclose(duplicated.predict_proba([[2, 2]])[0], LINE_POSTERIOR_AT_2, atol=1e-6)
-    p = problem("shared", 30, 3)
-    p.means[2] += 1e4
+    p = problem("shared", 30, 4)
+    p.means[2:] += 1e4
     x, y = p.sample(9000)
     estimator = make().fit(x, y)
     assert_array_equal(estimator.predict(x), estimator.predict(x.astype(float)))
@@ -439,3 +439,21 @@ def test_a_column_whose_type_the_first_batch_hid():
 def test_a_threshold_is_compared_in_the_rows_own_precision():
     x, y = np.float32([[0.1], [0.1], [0.5], [0.0]]), LINE_Y
     assert_array_equal(ours.BernoulliNB(binarize=0.1).fit(x, y).feature_count_, [[0], [1]])
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2], [-5, 3, 10**12], [0.5, 1.0, 7.25]])
+@pytest.mark.parametrize("dtype", ["float32", "float64", object])
+def test_numeric_categories_are_names_whatever_their_values(values, dtype):
+    rng = np.random.default_rng(0)
+    codes, y = rng.integers(0, 3, (200, 2)), rng.integers(0, 2, 200)
+    x = np.array(values)[codes].astype(dtype)
+    before = x.copy()
+    estimator = ours.MixedNB({0: "categorical", 1: "categorical"}).fit(x, y)
+    expected = naive_bayes.CategoricalNB().fit(codes, y).predict_proba(codes)
+    assert_allclose(estimator.predict_proba(x), expected, atol=1e-6)
+    assert_array_equal(x, before)
+
+    first_alone = naive_bayes.CategoricalNB().fit(codes[:, :1], y).predict_proba(codes[:, :1])
+    for unseen in (-1, 1.5, 99, np.inf):
+        x[:, 1] = unseen
+        assert_allclose(estimator.predict_proba(x), first_alone, atol=1e-6)

@@ -47,7 +47,7 @@ def reference_joint(name, x, y, weights, queries):
 @each_family
 @pytest.mark.parametrize("fit", [jb.fit, jb.batch_fit])
 def test_weighted_fits_match_their_references(name, fit):
-    x, y = counts(20_001)
+    x, y = counts(40_001)
     weights = np.linspace(0, 2, len(y))
     model = fit(FAMILIES[name](alpha=0.5), x, y, 3, weights=weights)
     joint = reference_joint(name, x, y, weights, x)

@@ -26,13 +26,13 @@ def test_jit_of_a_bound_method(structure):
 
 @each_structure
 def test_a_new_model_of_the_same_shape_compiles_nothing(structure, compilations):
-    near, far = problem(structure, 24, 3), problem(structure, 24, 3, seed=1)
-    far.means[1:] += 1e4
+    near, far = problem(structure, 24, 4), problem(structure, 24, 4, seed=1)
+    far.means[2:] += 1e4
     for p in (near, far):
         compilations.clear()
         x, y = p.sample(5000)
         assert_labels(p.model().predict(x), p.joint(x))
-        jb.fit(jb.Gaussian(structure), x, y, 3)
+        jb.fit(jb.Gaussian(structure), x, y, 4)
     assert not compilations
 
 

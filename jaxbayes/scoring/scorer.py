@@ -51,7 +51,7 @@ def _prepare(likelihood: Any, log_prior: Any, loss: Any, request: Request) -> tu
 
 
 def _placed(result: np.ndarray, sharding: Any = None) -> jax.Array:
-    with eagerly(x64=jax.enable_x64.value):
+    with eagerly(x64=jax.enable_x64.value), jax.transfer_guard_host_to_device("allow"):
         return jax.device_put(result, sharding, may_alias=True)
 
 
@@ -81,7 +81,7 @@ class Scorer:
             return evaluate_sharded(job.program, x, layout)
         if (
             self._gains_from_chunks(job, x)
-            and is_host_memory(x)
+            and self._is_local(x)
             and not is_one_loop(job.program, job.program.fastest_form)  # which XLA shares out well
         ):
             return _placed(job.in_chunks(np.asarray(x)), x.sharding if x.committed else None)
@@ -141,6 +141,15 @@ class Scorer:
             return self._on_host_rows_under_tracing(output, x)
         job = self.job(output, x)
         return _placed(job.in_chunks(x)) if self._gains_from_chunks(job, x) else job.at_once(x)
+
+    def _is_local(self, x: jax.Array) -> bool:
+        """Whether the rows are in host memory, and no mesh or model puts the result elsewhere."""
+        homes = (a for a in jax.tree.leaves(self._parts) if getattr(a, "committed", False))
+        return (
+            is_host_memory(x)
+            and jax.sharding.get_abstract_mesh().empty
+            and all(x.committed and a.sharding == x.sharding for a in homes)
+        )
 
     def _gains_from_chunks(self, job: Job, x: Any) -> bool:
         """A thread for each chunk keeps a CPU's cores busier than XLA's split of each tile does."""

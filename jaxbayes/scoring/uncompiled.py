@@ -4,13 +4,14 @@ BLAS reads the rows where they are, in any order or alignment. The forms and red
 kernels' own, given NumPy arrays.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxbayes.kernels import tuning
-from jaxbayes.kernels.contrast import contrasted
+from jaxbayes.kernels.contrast import Contrast, contrasted
 from jaxbayes.kernels.counts import Counts
 from jaxbayes.kernels.forms import Choice, Form
 from jaxbayes.kernels.linear import Linear
@@ -34,6 +35,10 @@ def chosen_on_host(form: Form | Choice) -> Any:
     return jax.tree.map(np.asarray, chosen)
 
 
+def _has_twins(rows: Any) -> bool:
+    return len({row.tobytes() for row in rows}) < len(rows)
+
+
 class Uncompiled(NamedTuple):
     program: Program  # with one form, and NumPy leaves
     max_rows: int
@@ -51,20 +56,29 @@ class Uncompiled(NamedTuple):
         form = chosen_on_host(program.form)
         if not isinstance(form, Linear | Counts):
             return None
-        num_features = (form.weights if isinstance(form, Linear) else form.terms.weights).shape[1]
-        if isinstance(form, Linear):
-            form = chosen_on_host(uncentred_if_accurate(form))
+        weights = form.weights if isinstance(form, Linear) else form.terms.weights
+        (num_classes, num_features), loss = weights.shape, jax.tree.map(np.asarray, program.loss)
+        # BLAS may round equal rows of a matrix differently, which would break their ties.
+        if _has_twins(weights[form.bias > -np.inf]):
+            return None
 
-        passes = (rows_dtype != form.bias.dtype) + isinstance(form, Linear | Counts)
-        if isinstance(form, Counts) and form.reading.is_elaborate():
-            passes += 2
+        passes = int(rows_dtype != form.bias.dtype)
+        if isinstance(form, Counts):
+            passes += 3 if form.reading.is_elaborate() else 1
+        # Contrasted first, so that the centre cancels within the difference and a tie stays one.
+        form = contrasted(form)
+        products = form.half_difference if isinstance(form, Contrast) else form
+        if isinstance(products, Linear):
+            products = chosen_on_host(uncentred_if_accurate(products))
+            passes += isinstance(products, Linear)  # it must still centre the rows
+        form = replace(form, half_difference=products) if isinstance(form, Contrast) else products
+
         per_class = _LABEL if program.is_argmax else _POSTERIOR
-        per_row = per_class * len(form.bias) + _PASS * passes * num_features
-        if len(form.bias) <= program.tuning.vector_products:
+        per_row = per_class * num_classes + _PASS * passes * num_features
+        if num_classes <= program.tuning.vector_products:
             per_row = max(per_row - _SAVED * num_features, 1)
         max_rows = min(_CALL / per_row, _MAX_BYTES / (num_features * rows_dtype.itemsize))
-        loss = jax.tree.map(np.asarray, program.loss)
-        return cls(Program(contrasted(form), loss, program.output, program.tuning), int(max_rows))
+        return cls(Program(form, loss, program.output, program.tuning), int(max_rows))
 
     def run(self, x: Any) -> Any:
         """(n, d) -> (n, ...)"""

@@ -79,41 +79,38 @@ class MixedNB(DiscreteNB):
         return [columns.of_values(j, v, masks[j]) for j, v in enumerate(np.asarray(table).T)]
 
     def _training_rows(self, X: Any, weights: np.ndarray | None) -> Any:
-        is_first = not hasattr(self, "_state")
-        overrides = (self.families or {}).values()
-        if _is_numeric(X) and "categorical" not in (overrides if is_first else self.families_):
-            rows = super()._rows(X, reset=is_first)  # nothing to encode, so nothing to copy
-            if is_first:
-                self.families_ = self._kinds(
-                    [columns.of_values(j, v) for j, v in enumerate(np.asarray(rows[:1]).T)]
-                )
-                self.categories_ = {}
-            self._recoding: list[np.ndarray] = []
-            return rows
-        table = self._columns(X, reset=is_first)
-        for column, kind, before in zip(
-            table, self._kinds(table), () if is_first else self.families_, strict=False
-        ):
+        if _is_numeric(X):
+            x = super()._rows(X, reset=not hasattr(self, "_state"))
+            self._learn_families(list(columns.of_array(x[:1], range(x.shape[1])).values()))
+            coded = columns.of_array(x, self.categories_)
+            self._learn_categories(coded, weights)
+            return self._encoded_array(x, coded)
+        table = self._columns(X, reset=not hasattr(self, "_state"))
+        self._learn_families(table)
+        self._learn_categories({j: table[j] for j in self.categories_}, weights)
+        return self._encoded(table)
+
+    def _learn_families(self, table: list[Column]) -> None:
+        kinds = self._kinds(table)
+        if not hasattr(self, "_state"):
+            self.families_ = kinds
+            self.categories_ = {j: np.empty(0) for j, k in enumerate(kinds) if k == "categorical"}
+        for column, kind, before in zip(table, kinds, self.families_, strict=True):
             if kind == "bernoulli" and before == "gaussian":
                 raise ValueError(
                     f"Column {column.name!r} holds booleans, but was taken for numbers in the "
                     "first batch; name its family in families="
                 )
-        if is_first:
-            self.families_ = self._kinds(table)
-            self.categories_ = {
-                j: np.empty(0) for j, k in enumerate(self.families_) if k == "categorical"
-            }
-        is_weighted = weights is not None and weights.shape == table[0].values.shape
-        counts = np.asarray(weights) > 0 if is_weighted else True
-        self._recoding = []
+
+    def _learn_categories(self, coded: dict[int, Column], weights: np.ndarray | None) -> None:
         earlier, self.categories_ = self.categories_, {}
-        for j, known in earlier.items():
-            self.categories_[j] = table[j].categories(known, counts)
-            self._recoding.append(
-                columns.of_values(j, known).codes(self.categories_[j]).astype(int)
-            )
-        return self._encoded(table)
+        self._recoding: list[np.ndarray] = []
+        for j, column in coded.items():
+            is_weighted = weights is not None and weights.shape == column.values.shape
+            counts = np.asarray(weights) > 0 if is_weighted else True
+            self.categories_[j] = column.categories(earlier[j], counts)
+            new_codes = columns.of_values(j, earlier[j]).codes(self.categories_[j])
+            self._recoding.append(new_codes.astype(int))
 
     def _kinds(self, table: list[Column]) -> list[Kind]:
         kinds = [column.kind for column in table]
@@ -127,21 +124,37 @@ class MixedNB(DiscreteNB):
         return kinds
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
-        if _is_numeric(X) and not self.categories_:
-            return super()._rows(X)
-        return self._encoded(self._columns(X, reset))
+        if not _is_numeric(X):
+            return self._encoded(self._columns(X, reset))
+        x = super()._rows(X)
+        return self._encoded_array(x, columns.of_array(x, self.categories_))
 
     def _encoded(self, table: list[Column]) -> np.ndarray:
-        rows = np.empty((len(table[0].values), len(table)))
+        rows = np.empty((len(table[0].values), len(table)), order="F")
         for j, column in enumerate(table):
-            is_coded = j in self.categories_
-            if is_coded and self.missing == "error" and column.is_missing.any():
-                raise ValueError(
-                    f"Input X contains NaN. Column {column.name!r} has no value in row "
-                    f"{column.is_missing.argmax()}; missing='marginalize' leaves such cells out."
-                )
-            rows[:, j] = column.codes(self.categories_[j]) if is_coded else column.numbers()
+            if j in self.categories_:
+                rows[:, j] = self._codes(j, column)
+            else:
+                column.write_numbers(rows[:, j])
         return rows
+
+    def _encoded_array(self, x: Any, coded: dict[int, Column]) -> Any:
+        """`x` itself if its categories are their own codes, as they usually are."""
+        rows = x
+        for j, column in coded.items():
+            if not np.array_equal(codes := self._codes(j, column), column.values):
+                if rows is x:
+                    rows = np.array(x, np.float32 if x.dtype == np.float32 else float, order="F")
+                rows[:, j] = codes
+        return rows
+
+    def _codes(self, j: int, column: Column) -> np.ndarray:
+        if self.missing == "error" and column.is_missing.any():
+            raise ValueError(
+                f"Input X contains NaN. Column {column.name!r} has no value in row "
+                f"{column.is_missing.argmax()}; missing='marginalize' leaves such cells out."
+            )
+        return column.codes(self.categories_[j])
 
     def _family(self, data: TrainingData) -> Mixed:
         alphas = np.broadcast_to(self._alpha(), self.n_features_in_)

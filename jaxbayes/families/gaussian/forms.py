@@ -135,7 +135,8 @@ def _diagonal(classes: Classes, request: Request) -> Form | Choice:
     if exact.unrolls(request.tuning):
         return exact
     widest = jnp.where(classes.is_present[:, None], jnp.abs(classes.whitener), jnp.inf).min(axis=0)
-    centre, means, _ = expansion = Expansion.of(classes, lambda m: m * widest[None], request)
+    expansion = Expansion.of(classes, lambda means: means * widest[None], request)
+    centre, means = expansion.centre, expansion.means
     scales, unit = _relative_to_largest(classes.whitener)
     shifts = classes.whiten(means)
     growth = jnp.sum(shifts**2, axis=1)
@@ -152,7 +153,8 @@ def _diagonal(classes: Classes, request: Request) -> Form | Choice:
 
 def _shared(classes: Classes, request: Request) -> Choice:
     exact, factor = classes.exact(), classes.whitener[0]
-    centre, means, _ = expansion = Expansion.of(classes, classes.whiten, request)
+    expansion = Expansion.of(classes, classes.whiten, request)
+    centre, means = expansion.centre, expansion.means
     points = classes.whiten(means)
     weights, half_squares = contract("ij,ki->kj", factor, points), 0.5 * jnp.sum(points**2, axis=1)
     linear = Linear(centre, weights, classes.bias - half_squares)

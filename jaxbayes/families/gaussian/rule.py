@@ -62,6 +62,7 @@ def estimate(stats: GaussianStatistics, options: Options) -> GaussianLikelihood:
 
 
 def _blend(start: Any, end: Any, weight: Any) -> Any:
+    """It may return `start` itself."""
     if is_certain(weight == 0):
         return start
     return (1 - weight) * start + weight * end
@@ -96,7 +97,7 @@ def _covariances(
     pooled = _blend(pooled, identity, xp.where(lacks_rows, divide(d, freedom.sum() + d), 0))
     shrunk = _blend(pooled, identity, options.shrinkage)
     ridge, pooled_pivots = _ridge(frozen(shrunk), _RIDGE[dtype.itemsize])
-    shrunk += identity * ridge[None]
+    shrunk = shrunk + identity * ridge[None]  # not in place: it may be `pooled` itself
     if stats.structure == "shared":
         return shrunk
 
