@@ -21,9 +21,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from jaxbayes.inputs import eagerly, transferable
 from jaxbayes.kernels import backends, tuning
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.tiles import Rows
 from jaxbayes.kernels.tuning import ceil_divide, floor_power_of_two
+from jaxbayes.trees import pytree
 
 T = TypeVar("T")
 

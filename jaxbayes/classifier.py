@@ -16,9 +16,9 @@ from jaxbayes.inputs import (
     float_dtype,
     nan_unless,
 )
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.priors import as_log_prior, normalised, without
 from jaxbayes.scoring import KernelLikelihood, Scorer
+from jaxbayes.trees import pytree
 
 
 class Likelihood(Protocol):

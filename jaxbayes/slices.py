@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxbayes.kernels.forms import Choice, Form, pytree
+from jaxbayes.kernels.forms import Choice, Form
 from jaxbayes.scoring import KernelLikelihood, Request
+from jaxbayes.trees import pytree
 
 # Bounds the completed rows that are held at once.
 _FILLED_VALUES = 2**18

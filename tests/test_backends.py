@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 import jaxbayes as jb
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.linear import Linear
-from jaxbayes.kernels.program import Program, evaluate
+from jaxbayes.kernels.program import Program
+from jaxbayes.kernels.transformations import evaluate
 from tests.problems import STRUCTURES, assert_labels, problem
 
 # On a GPU, rows enough for every thread block to go round its rings.

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 import jaxbayes as jb
 from jaxbayes import demo
-from jaxbayes.kernels.forms import pytree
+from jaxbayes.trees import pytree
 from tests.problems import Problem, problem
 from tests.test_grid import RADIUS, RINGS, Laplace, mesh
 

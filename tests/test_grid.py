@@ -13,7 +13,7 @@ from scipy.stats import laplace, norm, poisson
 
 import jaxbayes as jb
 from jaxbayes import chunks
-from jaxbayes.kernels.forms import pytree
+from jaxbayes.trees import pytree
 from tests.problems import STRUCTURES, Problem, assert_labels, problem
 
 XS, YS = np.linspace(-4, 4, 37), np.linspace(-3, 3, 23)

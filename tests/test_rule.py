@@ -11,7 +11,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import laplace, norm
 
 import jaxbayes as jb
-from jaxbayes.kernels.forms import pytree
+from jaxbayes.trees import pytree
 from tests.problems import STRUCTURES, assert_labels, problem
 
 

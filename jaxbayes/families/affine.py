@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from jaxbayes import origins
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.products import contract
 from jaxbayes.scoring import KernelLikelihood, Request
+from jaxbayes.trees import pytree
 
 
 @pytree

@@ -12,8 +12,8 @@ from jaxbayes.families.base import Missing, check_alpha
 from jaxbayes.families.counts import Coefficients, CountFamily, CountLikelihood, CountStatistics
 from jaxbayes.inputs import check_number
 from jaxbayes.kernels.counts import Reading
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.priors import is_log_zero, log_of
+from jaxbayes.trees import pytree
 
 
 @pytree

@@ -18,10 +18,10 @@ from jaxbayes.families.base import Family, Missing, Statistics, alpha_by_feature
 from jaxbayes.families.draws import draw_categories
 from jaxbayes.families.groups import Groups
 from jaxbayes.inputs import check_choice
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.table import Table, is_code
 from jaxbayes.priors import log_of, plain
 from jaxbayes.scoring import DiscreteLikelihood, Request
+from jaxbayes.trees import pytree
 
 # Float32 holds every code below this exactly.
 MAX_CATEGORIES = 2**24

@@ -13,8 +13,9 @@ from jaxbayes.families.base import Family, Missing, Statistics, alpha_by_feature
 from jaxbayes.families.groups import Groups
 from jaxbayes.inputs import check_choice, is_sparse
 from jaxbayes.kernels.counts import Counts, Reading, Terms, without_duplicates
-from jaxbayes.kernels.forms import Choice, pytree
+from jaxbayes.kernels.forms import Choice
 from jaxbayes.scoring import DiscreteLikelihood, KernelLikelihood, Request
+from jaxbayes.trees import pytree
 
 
 @pytree

@@ -15,9 +15,9 @@ from jaxbayes.families.base import Family, Statistics
 from jaxbayes.families.draws import draw_rows
 from jaxbayes.families.groups import Groups
 from jaxbayes.kernels.blocks import Blocks
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.tuning import Tuning
 from jaxbayes.scoring import KernelLikelihood, Request
+from jaxbayes.trees import pytree
 
 Columns = tuple[tuple[int, ...], ...]
 

@@ -10,8 +10,8 @@ from jaxbayes.arrays import divide
 from jaxbayes.families.base import Missing
 from jaxbayes.families.counts import Coefficients, CountFamily, CountLikelihood, CountStatistics
 from jaxbayes.kernels.counts import Reading
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.priors import log_of, normalised
+from jaxbayes.trees import pytree
 
 
 @pytree

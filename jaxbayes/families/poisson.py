@@ -11,8 +11,8 @@ from jaxbayes.arrays import divide, frozen
 from jaxbayes.families.base import Missing
 from jaxbayes.families.counts import Coefficients, CountFamily, CountLikelihood, CountStatistics
 from jaxbayes.kernels.counts import Reading
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.priors import is_log_zero, log_of
+from jaxbayes.trees import pytree
 
 # JAX's sampler works in float32, whose rounding distorts it at higher rates. From here up, the
 # approximation's distribution function is within 2e-5 of the true one.

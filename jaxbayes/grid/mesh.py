@@ -12,11 +12,13 @@ from jax import lax
 
 from jaxbayes.kernels.diagonal import Diagonal
 from jaxbayes.kernels.forms import Choice, ScalarForm, centred
+from jaxbayes.kernels.formulations import fuses
 from jaxbayes.kernels.full import Full
 from jaxbayes.kernels.linear import Linear
-from jaxbayes.kernels.program import Program, evaluate, fuses
+from jaxbayes.kernels.program import Program
 from jaxbayes.kernels.reductions import running_maximum
 from jaxbayes.kernels.tiles import materialised
+from jaxbayes.kernels.transformations import evaluate
 
 # The field in which a form keeps the points that it centres rows on.
 _CENTRES: dict[type, str] = {Linear: "centre", Diagonal: "centres", Full: "centres"}

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxbayes.kernels.forms import Choice, Form, pytree, total
+from jaxbayes.kernels.forms import Choice, Form, total
 from jaxbayes.kernels.scalar import scores_of_part
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 
 @pytree

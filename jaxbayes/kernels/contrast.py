@@ -6,8 +6,9 @@ from typing import Any
 import jax
 
 from jaxbayes.arrays import namespace
-from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.forms import Form
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 
 @pytree

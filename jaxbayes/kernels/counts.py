@@ -11,9 +11,10 @@ import numpy as np
 from jax.scipy.special import gammaln
 
 from jaxbayes.arrays import as_dtype, namespace, select
-from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.forms import Form
 from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 Product = Callable[[Any, Any], Any]  # weights (K, d) and a value for each cell -> (K, rows)
 

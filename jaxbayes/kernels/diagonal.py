@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.kernels.forms import Form, ScalarForm, centred, pytree, scalars, total
+from jaxbayes.kernels.forms import Form, ScalarForm, centred, scalars, total
 from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tiles import map_classes
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 
 @pytree

@@ -3,9 +3,9 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +13,7 @@ import numpy as np
 
 from jaxbayes.arrays import as_dtype, namespace
 from jaxbayes.kernels.tuning import Tuning
-
-T = TypeVar("T")
-
-
-@dataclass_transform(frozen_default=True, eq_default=False)
-def pytree(cls: type[T]) -> type[T]:
-    """A frozen dataclass and pytree. It hashes by identity, which `jit(model.predict)` needs."""
-    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+from jaxbayes.trees import pytree
 
 
 class Form(ABC):
@@ -55,6 +48,11 @@ class ScalarForm(Form):
     @abstractmethod
     def terms(self) -> int:
         """The multiply-adds in one class's score."""
+
+    @property
+    def work(self) -> int:
+        """The multiply-adds for one row."""
+        return self.terms * len(self.bias)
 
     @abstractmethod
     def unrolls(self, tuning: Tuning) -> bool:

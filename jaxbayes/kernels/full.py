@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbayes.kernels.forms import Form, ScalarForm, centred, pytree, scalars, total
+from jaxbayes.kernels.forms import Form, ScalarForm, centred, scalars, total
 from jaxbayes.kernels.products import contract
 from jaxbayes.kernels.tiles import map_classes
 from jaxbayes.kernels.tuning import Tuning, ceil_divide
+from jaxbayes.trees import pytree
 
 _MAX_PANELS = 8
 

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxbayes.kernels import backends, packing
-from jaxbayes.kernels.forms import Choice, Form, centred, pytree, total
+from jaxbayes.kernels.forms import Choice, Form, centred, total
 from jaxbayes.kernels.reductions import RELATIVE, Output, reduce_scores
 from jaxbayes.kernels.tiles import Rows, map_rows
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 # The copy engine reads rows that are a multiple of 16 bytes long.
 _FEATURE_MULTIPLE = 4

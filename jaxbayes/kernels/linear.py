@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import jax
 
-from jaxbayes.kernels.forms import ScalarForm, centred, pytree, scalars, total
+from jaxbayes.kernels.forms import ScalarForm, centred, scalars, total
 from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 
 @pytree

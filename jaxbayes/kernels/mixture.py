@@ -2,9 +2,10 @@
 
 import jax
 
-from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.forms import Form
 from jaxbayes.kernels.scalar import scores_of_part
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 
 @pytree

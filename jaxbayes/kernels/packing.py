@@ -14,11 +14,12 @@ from jax import lax
 
 from jaxbayes.kernels.counts import Counts, Reading
 from jaxbayes.kernels.diagonal import ExpandedDiagonal
-from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.forms import Form
 from jaxbayes.kernels.full import StackedFull
 from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.shared import Shared
 from jaxbayes.kernels.tuning import ceil_divide
+from jaxbayes.trees import pytree
 
 # A whitened row must fit in a thread's registers.
 MAX_FULL_FEATURES = 256

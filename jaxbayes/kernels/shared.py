@@ -3,11 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbayes.kernels.forms import Form, centred, pytree
+from jaxbayes.kernels.forms import Form, centred
 from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.products import class_products, contract
 from jaxbayes.kernels.reductions import first_maximum
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 
 def _half_squared_length(factor: jax.Array, rows: jax.Array) -> jax.Array:

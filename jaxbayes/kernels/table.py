@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbayes.kernels.forms import Form, pytree, total
+from jaxbayes.kernels.forms import Form, total
 from jaxbayes.kernels.tiles import materialised
 from jaxbayes.kernels.tuning import Tuning, ceil_divide
+from jaxbayes.trees import pytree
 
 
 def is_code(cells: Any) -> Any:

@@ -3,10 +3,11 @@
 import jax
 
 from jaxbayes.arrays import as_dtype
-from jaxbayes.kernels.forms import Choice, Form, pytree
+from jaxbayes.kernels.forms import Choice, Form
 from jaxbayes.kernels.linear import Linear
 from jaxbayes.kernels.products import class_products
 from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.trees import pytree
 
 # By bytes in a float, the most roundings that may be added to a score's error.
 _MAX_GROWTH = {4: 64.0, 8: 1e5}

@@ -10,7 +10,7 @@ import numpy as np
 from jaxbayes.classifier import BayesClassifier
 from jaxbayes.families.categorical import CategoricalLikelihood
 from jaxbayes.families.mixed import MixedLikelihood
-from jaxbayes.kernels.forms import pytree
+from jaxbayes.trees import pytree
 
 
 def category_counts(likelihood: Any) -> dict[int, int]:

@@ -14,8 +14,10 @@ from jaxbayes.inputs import eagerly, is_sparse, transferable
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.counts import Counts
 from jaxbayes.kernels.forms import Given
-from jaxbayes.kernels.program import Program, evaluate, evaluate_chunk
+from jaxbayes.kernels.formulations import run_chunk
+from jaxbayes.kernels.program import Program
 from jaxbayes.kernels.shards import copied_to
+from jaxbayes.kernels.transformations import evaluate
 from jaxbayes.scoring.uncompiled import Uncompiled, chosen_on_host
 
 # Checks or converts a chunk's result, while that is still in cache.
@@ -24,7 +26,7 @@ Finish = Callable[[np.ndarray, slice], np.ndarray]
 
 @jax.jit(compiler_options=chunks.COMPILER_OPTIONS)
 def _evaluate_chunk(program: Program, chunk: chunks.Chunk) -> jax.Array:
-    return evaluate_chunk(program, chunk.rows())
+    return run_chunk(program, chunk.rows())
 
 
 @dataclass(eq=False)

@@ -22,9 +22,11 @@ from jaxbayes.inputs import (
 )
 from jaxbayes.kernels import tuning
 from jaxbayes.kernels.forms import Opaque
-from jaxbayes.kernels.program import Program, evaluate, evaluate_sharded, is_one_loop
+from jaxbayes.kernels.formulations import is_one_loop
+from jaxbayes.kernels.program import Program
 from jaxbayes.kernels.reductions import RELATIVE, Output
 from jaxbayes.kernels.shards import Layout
+from jaxbayes.kernels.transformations import evaluate, evaluate_sharded
 from jaxbayes.priors import normalised
 from jaxbayes.scoring.job import Job
 from jaxbayes.scoring.likelihood import KernelLikelihood, Request, Scores, require_density

@@ -14,9 +14,9 @@ from jaxbayes.families.gaussian.statistics import GaussianStatistics
 from jaxbayes.families.groups import Groups
 from jaxbayes.inputs import check_choice, check_number
 from jaxbayes.kernels.class_sums import MAX_UNSORTED_FEATURES
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.kernels.tuning import Tuning, floor_power_of_two
 from jaxbayes.scoring import KernelLikelihood
+from jaxbayes.trees import pytree
 
 Target = Literal["pooled_diagonal", "mean_variance", "identity"]
 

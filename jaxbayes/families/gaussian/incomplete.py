@@ -10,9 +10,10 @@ import numpy as np
 
 from jaxbayes.families.gaussian.likelihood import GaussianLikelihood, log_normaliser
 from jaxbayes.kernels.diagonal import Diagonal, IncompleteDiagonal
-from jaxbayes.kernels.forms import Form, pytree
+from jaxbayes.kernels.forms import Form
 from jaxbayes.origins import rounded
 from jaxbayes.scoring import KernelLikelihood, Request
+from jaxbayes.trees import pytree
 
 
 @pytree

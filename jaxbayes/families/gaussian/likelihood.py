@@ -15,12 +15,13 @@ from jaxbayes.families.affine import AffineLikelihood
 from jaxbayes.families.gaussian import forms, subspaces
 from jaxbayes.families.gaussian.factors import Structure, diagonal_of, invert_lower, outer
 from jaxbayes.inputs import AnyArray
-from jaxbayes.kernels.forms import Choice, Form, pytree
+from jaxbayes.kernels.forms import Choice, Form
 from jaxbayes.kernels.products import contract
 from jaxbayes.origins import difference, rounded, split
 from jaxbayes.priors import without
 from jaxbayes.scoring import KernelLikelihood, Request
 from jaxbayes.slices import Slice
+from jaxbayes.trees import pytree
 
 # Up to here a sampler gives each row a copy of its class's factor. Wider ones go class by class.
 _MAX_GATHERED_FEATURES = 4

@@ -9,10 +9,11 @@ import numpy as np
 
 from jaxbayes.families.draws import draw_categories
 from jaxbayes.inputs import AnyArray
-from jaxbayes.kernels.forms import Choice, Form, pytree
+from jaxbayes.kernels.forms import Choice, Form
 from jaxbayes.kernels.mixture import Mixture
 from jaxbayes.priors import normalised
 from jaxbayes.scoring import KernelLikelihood, Request
+from jaxbayes.trees import pytree
 
 
 @pytree

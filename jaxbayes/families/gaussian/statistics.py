@@ -21,8 +21,8 @@ from jaxbayes.arrays import (
 from jaxbayes.families.base import Missing, Statistics
 from jaxbayes.families.gaussian.factors import Structure, diagonal_of, outer
 from jaxbayes.families.groups import Groups
-from jaxbayes.kernels.forms import pytree
 from jaxbayes.origins import difference, split
+from jaxbayes.trees import pytree
 
 # A row of zero weight stays in the sums, which keeps the gradient with respect to that weight,
 # unless it is so many times the others' spread away that its square could overflow.

@@ -1,0 +1,150 @@
+"""Running a program, in the formulation that suits the shape and the device."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxbayes.kernels.contrast import contrasted
+from jaxbayes.kernels.forms import Choice, Form, ScalarForm
+from jaxbayes.kernels.linear import Linear
+from jaxbayes.kernels.program import Program
+from jaxbayes.kernels.reductions import (
+    RELATIVE,
+    label_dtype,
+    reduce_scores,
+    running_maximum,
+)
+from jaxbayes.kernels.scalar import class_by_class, unrolled
+from jaxbayes.kernels.tiles import Rows, TileFunction, map_rows, map_rows_differentiably
+from jaxbayes.kernels.tuning import Tuning
+from jaxbayes.kernels.uncentred import uncentred_if_accurate
+
+# Below this many multiply-adds a call is all overhead, and compile time is what counts.
+_SMALL_WORK = 2**17
+# Scalar code pays for its compile time only when there are rows enough to fill its vectors.
+_MIN_UNROLLED_ROWS = 256
+# The most features of a linear score in scalar code on a CPU: read in place, or from a tile's copy.
+_MAX_PICKED_ROW, _MAX_COPIED_ROW = 64, 20
+# Fewer rows do not repay compiling a fused kernel, unless one was asked for.
+_MIN_KERNEL_ROWS = 4096
+
+
+def run_chunk(program: Program, rows: Rows) -> jax.Array:
+    """Run `program` on the rows that count; other results are arbitrary. Labels come narrow."""
+    return _narrow(program, run(program, rows))
+
+
+def run(program: Program, rows: Rows) -> jax.Array:
+    fused, is_automatic = program.fused, program.tuning.backend == "auto"
+    if fused is None or (is_automatic and rows.shape[0] < _MIN_KERNEL_ROWS):
+        return run_xla(program, rows, differentiable=False)
+    xla = partial(run_xla, _compact(program), rows, differentiable=False)
+
+    def kernels() -> jax.Array:
+        result = fused.run(program.output, program.loss, program.tuning, rows)
+        return _narrow(program, result) if rows.is_chunk else result
+
+    def where_accurate() -> jax.Array:
+        return lax.cond(fused.is_accurate, kernels, xla)
+
+    if is_automatic:  # the rows may be committed to the CPU, whatever the default device
+        return lax.platform_dependent(cuda=where_accurate, default=xla)
+    return where_accurate()
+
+
+def run_xla(program: Program, rows: Rows, differentiable: bool) -> jax.Array:
+    form = program.form
+    if not isinstance(form, Choice):
+        return _run_form(form, program, rows, differentiable)
+    safest = form.forms[-1]
+    # A linear form is always worth trying: it also stays accurate for rows far from every class.
+    if (
+        isinstance(safest, ScalarForm)
+        and not isinstance(form.forms[0], Linear)
+        and (rows.shape[0] * safest.work <= _SMALL_WORK or _fuses_all(safest, program.tuning))
+    ):
+        return _run_form(safest, program, rows, differentiable)
+    return _run_choice(form, program, rows, differentiable)
+
+
+def _run_choice(form: Choice, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
+    branches = [
+        partial(_run_form, candidate, _compact(program) if index else program, rows, differentiable)
+        for index, candidate in enumerate(form.forms)
+    ]
+    return lax.switch(form.index, branches)
+
+
+def _compact(program: Program) -> Program:
+    """For fallbacks, which seldom run: the formulation that compiles fastest."""
+    return replace(program, tuning=program.tuning._replace(fused_terms=0, centring_is_dear=False))
+
+
+def _narrow(program: Program, result: jax.Array) -> jax.Array:
+    return result.astype(label_dtype(program.num_actions)) if program.output == "label" else result
+
+
+def fuses(form: ScalarForm, program: Program) -> bool:
+    """Whether labels come from one loop of scalar code."""
+    return program.is_argmax and form.work <= program.tuning.fused_terms
+
+
+def is_one_loop(program: Program, form: Form, is_chunk: bool = False) -> bool:
+    """Whether `fuses`, and that beats a product. Long rows are picked apart slowly."""
+    if isinstance(form, Linear) and program.tuning.vector_products:
+        longest = _MAX_COPIED_ROW if is_chunk else _MAX_PICKED_ROW
+        return form.terms <= longest and fuses(form, program)
+    return isinstance(form, ScalarForm) and fuses(form, program)
+
+
+def _unrolls_all_classes(form: ScalarForm, program: Program) -> bool:
+    return fuses(form, program) or _fuses_all(form, program.tuning)
+
+
+def _fuses_all(form: ScalarForm, tuning: Tuning) -> bool:
+    return tuning.fuses_every_output and form.work <= tuning.fused_terms
+
+
+def _run_form(form: Any, program: Program, rows: Rows, differentiable: bool) -> jax.Array:
+    tuning = program.tuning
+    if (
+        isinstance(form, Linear)
+        and tuning.centring_is_dear
+        and not _unrolls_all_classes(form, program)
+    ):
+        return _run_choice(uncentred_if_accurate(form), program, rows, differentiable)
+    num_rows, d = rows.shape
+    height = tuning.skewed_rows(form.scratch_per_row(d), 1 if rows.is_chunk else tuning.spread)
+
+    def narrow(result: jax.Array) -> jax.Array:
+        return _narrow(program, result) if rows.is_chunk else result
+
+    is_scalar = isinstance(form, ScalarForm) and num_rows >= _MIN_UNROLLED_ROWS
+    if is_scalar and is_one_loop(program, form, rows.is_chunk):
+        # One loop with no scratch, which XLA spreads over the cores when it is given all rows.
+        height = tuning.skewed_rows(d, times=2) if rows.is_chunk else num_rows
+        return map_rows(lambda x: narrow(running_maximum(unrolled(form, x))), rows, height)
+
+    scores, copies = _tile_scores(form, program, is_scalar)
+
+    def tile_result(x: jax.Array) -> jax.Array:
+        return narrow(reduce_scores(program.output, scores(x), program.loss, tuning))
+
+    if differentiable:
+        return map_rows_differentiably(tile_result, rows, height)
+    return map_rows(tile_result, rows, height, copies)
+
+
+def _tile_scores(form: Any, program: Program, is_scalar: bool) -> tuple[TileFunction, bool]:
+    """(rows, d) -> (K, rows), and whether that wants a copy of the tile."""
+    tuning = program.tuning
+    if is_scalar and _fuses_all(form, tuning):
+        return (lambda x: jnp.stack(unrolled(form, x))), True
+    if is_scalar and form.unrolls(tuning):
+        return partial(class_by_class, form), True
+    halves = program.output in RELATIVE and tuning.vector_products
+    return partial((contrasted(form) if halves else form).scores, tuning=tuning), not form.linear_in
