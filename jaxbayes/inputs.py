@@ -8,7 +8,7 @@ from typing import Any, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import NamedSharding
 
 from jaxbayes.arrays import is_certain, namespace
 
@@ -93,10 +93,11 @@ def loses_digits(array: AnyArray, dtype: np.dtype) -> bool:
 
 
 def is_host_memory(array: AnyArray) -> bool:
-    """Whether NumPy can read all of a concrete array where it is."""
-    return isinstance(array, np.ndarray) or (
-        isinstance(array.sharding, SingleDeviceSharding) and array.devices().pop().platform == "cpu"
-    )
+    """Whether NumPy can read a concrete array where it is, and no mesh lays it out."""
+    if isinstance(array, np.ndarray):
+        return True
+    is_on_mesh = isinstance(array.sharding, NamedSharding)
+    return not is_on_mesh and [device.platform for device in array.devices()] == ["cpu"]
 
 
 def is_traced(tree: Any) -> bool:
