@@ -161,7 +161,10 @@ class Problem:
         return self._on_rows(lambda x: (peer.predict_proba(x) @ loss).argmin(axis=1), dtype)
 
     def _onnx_peer(self, operation: str, dtype: str) -> Run:
-        return self._on_rows(peers.onnx_runtime(self.fitted_peer("float32"), operation), dtype)
+        run = self._on_rows(peers.onnx_runtime(self.fitted_peer("float32"), operation), dtype)
+        for _ in range(2):  # its memory arena grows on both, which makes them several times slower
+            run()
+        return run
 
     def _on_rows(self, predict: Predictor, dtype: str) -> Run:
         return partial(predict, self.rows(dtype)[0])
